@@ -55,8 +55,8 @@ faults: binaries build bin/ginkgo ## Run SCHEDULES fault schedules, from SEED on
 	bin/ginkgo --procs=$(PROCS) --timeout=3h ./test/faults/ -- -schedules=$(SCHEDULES) $(if $(SEED),-seed=$(SEED))
 
 fuzz: ## Fuzz each parser for FUZZTIME (20s).
-	for package in api/v1alpha1 internal/kube internal/lastapplied internal/pattern; do \
-		go test -run='^$$' -fuzz=. -fuzztime=$(or $(FUZZTIME),20s) ./$$package || exit; done
+	grep -ro '^func Fuzz[A-Za-z]*' --include='*_test.go' api internal | while IFS=': ' read -r file _ name; do \
+		go test -run='^$$' -fuzz="^$$name\$$" -fuzztime=$(or $(FUZZTIME),20s) "./$${file%/*}" || exit; done
 
 bench: binaries build ## Measure speed and memory against a bare client. ONLY=regexp picks measures.
 	go run ./hack/bench $(if $(ONLY),-only='$(ONLY)')

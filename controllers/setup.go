@@ -22,12 +22,12 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
-	"excise.dev/excise/internal/finalizer"
+	"excise.dev/excise/internal/action/finalizer"
+	"excise.dev/excise/internal/action/resource"
+	"excise.dev/excise/internal/action/secretkey"
 	"excise.dev/excise/internal/identity"
 	"excise.dev/excise/internal/kube"
-	"excise.dev/excise/internal/resource"
 	"excise.dev/excise/internal/run"
-	"excise.dev/excise/internal/secretkey"
 	"excise.dev/excise/internal/target"
 	"excise.dev/excise/internal/watch"
 )

@@ -9,10 +9,8 @@ import (
 	"github.com/go-logr/logr"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/kube"
-	"excise.dev/excise/internal/memo"
 	"excise.dev/excise/internal/words"
 )
 
@@ -24,11 +22,9 @@ type Guards interface {
 // Env is what an action works with during one pass over a removal's objects. Every write goes through it, so that
 // each is judged from its reply, recorded on its task and logged.
 type Env struct {
-	Client *kube.Client
-	Doctor *diagnose.Doctor
-	Guards Guards
-	// Memo holds what was read about other objects than the targets. It lasts as long as the pass.
-	Memo        *memo.Memo
+	Client      *kube.Client
+	Diagnoser   *diagnose.Diagnoser
+	Guards      Guards
 	Log         logr.Logger
 	Now         func() time.Time
 	DryRun      bool
@@ -76,9 +72,9 @@ func (e *Env) Apply(ctx context.Context, t *Task, edit Edit) error {
 		}
 	}
 	if len(kept) > 0 {
-		return cause.New(v1alpha1.ReasonContested,
+		return kube.Failf(v1alpha1.ReasonContested,
 			"the server accepted the change, but its reply still has %s; a mutating webhook or policy puts it back, so change that first",
-			words.Named(edit.Noun, kept)).With(e.Doctor.Mutators(ctx, *t.Resource)...)
+			words.Named(edit.Noun, kept)).With(e.Diagnoser.Mutators(ctx, *t.Resource)...)
 	}
 	return nil
 }
@@ -121,7 +117,7 @@ func (e *Env) Delete(ctx context.Context, t *Task, how v1alpha1.DeleteOptions) (
 // Terminating reports an object that is on its way out, with what holds it.
 func (e *Env) Terminating(ctx context.Context, t *Task) Report {
 	t.Awaited = t.Awaited || !e.DryRun
-	t.diagnosis = e.Doctor.Examine(ctx, *t.Resource, t.Object, t.diagnosis)
+	t.diagnosis = e.Diagnoser.Examine(ctx, *t.Resource, t.Object, t.diagnosis)
 	return t.Held(t.diagnosis)
 }
 
@@ -147,14 +143,14 @@ func (t *Task) Held(d *diagnose.Diagnosis) Report {
 
 // Blocked reports an object on which a step failed.
 func (e *Env) Blocked(ctx context.Context, t *Task, err error) Report {
-	c := e.Doctor.Trace(ctx, cause.Of(err))
+	c := e.Diagnoser.Trace(ctx, *t.Resource, t.Object, kube.FailureOf(err))
 	r := t.Report(v1alpha1.OutcomeBlocked, c.Reason, "%s", c.Message)
 	r.Blockers = c.Blockers
 	return r
 }
 
 func (e *Env) noteUnsure(t *Task, err error) bool {
-	c, ok := errors.AsType[*cause.Error](err)
+	c, ok := errors.AsType[*kube.Failure](err)
 	unsure := ok && c.Unsure && !e.DryRun
 	t.Unsure = t.Unsure || unsure
 	if unsure {

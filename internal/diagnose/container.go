@@ -14,7 +14,7 @@ const namedContents = 8
 
 // Holding says what keeps a container with this inventory. The causes found by whoever worked on the contents,
 // if any, come first.
-func (d *Doctor) Holding(ctx context.Context, inventory Inventory, refusals []v1alpha1.Result) *Diagnosis {
+func (d *Diagnoser) Holding(ctx context.Context, inventory Inventory, refusals []v1alpha1.Result) *Diagnosis {
 	found := &Diagnosis{Reason: v1alpha1.ReasonStillTerminating, Partial: true}
 	blame := func(reason v1alpha1.Reason, blockers []v1alpha1.Blocker) {
 		if found.Reason == v1alpha1.ReasonStillTerminating && len(blockers) > 0 {

@@ -14,9 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/kube"
-	"excise.dev/excise/internal/memo"
 )
 
 // The finalizers with which Kubernetes keeps a container until it is empty.
@@ -38,12 +36,12 @@ type Content struct {
 	Object   *kube.Object
 	// Unconvertible is set when the object cannot be read in its preferred version, through which Kubernetes
 	// would delete it. Resource is then a version that works.
-	Unconvertible *cause.Error
+	Unconvertible *kube.Failure
 }
 
 // Gap is a part of a container that could not be seen.
 type Gap struct {
-	Cause *cause.Error
+	Cause *kube.Failure
 	// Aggregated names the APIService, when the gap was seen to be an aggregated API that is unavailable.
 	Aggregated string
 	kind       kube.Resource
@@ -66,7 +64,7 @@ func (i Inventory) PodsUnknown() bool {
 }
 
 // Contents lists what a Namespace or CustomResourceDefinition holds.
-func (d *Doctor) Contents(ctx context.Context, r kube.Resource, container *kube.Object) Inventory {
+func (d *Diagnoser) Contents(ctx context.Context, r kube.Resource, container *kube.Object) Inventory {
 	if r.Is(kube.Namespaces) {
 		return d.survey(ctx, container.Name, func(*kube.Object) bool { return true })
 	}
@@ -76,13 +74,13 @@ func (d *Doctor) Contents(ctx context.Context, r kube.Resource, container *kube.
 		contents, err = d.listKind(ctx, versions, "", func(*kube.Object) bool { return true })
 	}
 	if err != nil {
-		return Inventory{Gaps: []Gap{{Cause: cause.Of(err)}}}
+		return Inventory{Gaps: []Gap{{Cause: kube.FailureOf(err)}}}
 	}
 	return Inventory{Objects: contents}
 }
 
 // versionsOf returns the served versions of a CRD's kind, the stored one first.
-func (d *Doctor) versionsOf(ctx context.Context, container *kube.Object) ([]kube.Resource, error) {
+func (d *Diagnoser) versionsOf(ctx context.Context, container *kube.Object) ([]kube.Resource, error) {
 	crd, err := kube.GetAs[apiextensionsv1.CustomResourceDefinition](ctx, d.client, kube.CRDs, container.Key())
 	if err != nil {
 		return nil, err
@@ -103,17 +101,17 @@ func (d *Doctor) versionsOf(ctx context.Context, container *kube.Object) ([]kube
 		}
 	}
 	if len(versions) == 0 {
-		return nil, cause.New(v1alpha1.ReasonUnknownKind, "%s serves no version, so its objects cannot be seen; serve one", crd.Name)
+		return nil, kube.Failf(v1alpha1.ReasonUnknownKind, "%s serves no version, so its objects cannot be seen; serve one", crd.Name)
 	}
 	return versions, nil
 }
 
-func (d *Doctor) catalog(ctx context.Context) (kube.Catalog, error) {
-	return memo.Get(d.memo, "", func() (kube.Catalog, error) { return d.client.Discover(ctx) })
+func (d *Diagnoser) catalog(ctx context.Context) (kube.Catalog, error) {
+	return remember(&d.memo, "", func() (kube.Catalog, error) { return d.client.Discover(ctx) })
 }
 
 // Unserved reports whether the server was seen to offer a kind in no version at all.
-func (d *Doctor) Unserved(ctx context.Context, r kube.Resource) bool {
+func (d *Diagnoser) Unserved(ctx context.Context, r kube.Resource) bool {
 	catalog, err := d.catalog(ctx)
 	return err == nil &&
 		!slices.ContainsFunc(catalog.Unavailable, func(gv schema.GroupVersion) bool { return gv.Group == r.Group }) &&
@@ -121,10 +119,10 @@ func (d *Doctor) Unserved(ctx context.Context, r kube.Resource) bool {
 }
 
 // survey lists every kind that can be deleted, in one namespace or everywhere.
-func (d *Doctor) survey(ctx context.Context, namespace string, keep func(*kube.Object) bool) Inventory {
+func (d *Diagnoser) survey(ctx context.Context, namespace string, keep func(*kube.Object) bool) Inventory {
 	catalog, err := d.catalog(ctx)
 	if err != nil {
-		return Inventory{Gaps: []Gap{{Cause: cause.Of(err)}}}
+		return Inventory{Gaps: []Gap{{Cause: kube.FailureOf(err)}}}
 	}
 	var (
 		inventory Inventory
@@ -171,7 +169,7 @@ func (i *Inventory) tidy() {
 }
 
 // listKind lists a kind through the first of its versions that can be read.
-func (d *Doctor) listKind(ctx context.Context, versions []kube.Resource, namespace string, keep func(*kube.Object) bool) ([]Content, error) {
+func (d *Diagnoser) listKind(ctx context.Context, versions []kube.Resource, namespace string, keep func(*kube.Object) bool) ([]Content, error) {
 	r, unconvertible, err := d.readableVersion(ctx, versions, namespace)
 	if err != nil {
 		return nil, err
@@ -186,12 +184,12 @@ func (d *Doctor) listKind(ctx context.Context, versions []kube.Resource, namespa
 	return contents, err
 }
 
-func (d *Doctor) readableVersion(ctx context.Context, versions []kube.Resource, namespace string) (kube.Resource, *cause.Error, error) {
+func (d *Diagnoser) readableVersion(ctx context.Context, versions []kube.Resource, namespace string) (kube.Resource, *kube.Failure, error) {
 	if len(versions) == 1 {
 		return versions[0], nil, nil
 	}
 	_, failure := d.sample(ctx, versions[0], namespace)
-	if failure == nil || cause.Is(failure, v1alpha1.ReasonForbidden) {
+	if failure == nil || kube.Failed(failure, v1alpha1.ReasonForbidden) {
 		return versions[0], nil, failure
 	}
 	for _, r := range versions[1:] {
@@ -201,8 +199,8 @@ func (d *Doctor) readableVersion(ctx context.Context, versions []kube.Resource, 
 		}
 		if o != nil {
 			// A read of one object shows whether conversion is really what failed.
-			if _, err = d.client.Get(ctx, versions[0], o.Key(), kube.Detail{}); cause.Is(err, v1alpha1.ReasonWebhookUnavailable) {
-				return r, cause.Of(err), nil
+			if _, err = d.client.Get(ctx, versions[0], o.Key(), kube.Detail{}); kube.Failed(err, v1alpha1.ReasonWebhookUnavailable) {
+				return r, kube.FailureOf(err), nil
 			}
 		}
 		return r, nil, nil
@@ -212,7 +210,7 @@ func (d *Doctor) readableVersion(ctx context.Context, versions []kube.Resource, 
 
 // sample reads the first object of a kind. A list alone can be served from a cache that was filled while
 // conversion still worked.
-func (d *Doctor) sample(ctx context.Context, r kube.Resource, namespace string) (*kube.Object, error) {
+func (d *Diagnoser) sample(ctx context.Context, r kube.Resource, namespace string) (*kube.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, versionPatience)
 	defer cancel()
 	var first *kube.Object
@@ -224,17 +222,17 @@ func (d *Doctor) sample(ctx context.Context, r kube.Resource, namespace string) 
 		return nil, err
 	}
 	_, err = d.client.Get(ctx, r, first.Key(), kube.Detail{})
-	if errors.Is(err, kube.ErrNotFound) || cause.Is(err, v1alpha1.ReasonForbidden) {
+	if errors.Is(err, kube.ErrNotFound) || kube.Failed(err, v1alpha1.ReasonForbidden) {
 		err = nil
 	}
 	return first, err
 }
 
-func (d *Doctor) gapFor(ctx context.Context, r kube.Resource, err error) *Gap {
+func (d *Diagnoser) gapFor(ctx context.Context, r kube.Resource, err error) *Gap {
 	if err == nil {
 		return nil
 	}
-	c := cause.Of(err)
+	c := kube.FailureOf(err)
 	if slices.ContainsFunc(c.Blockers, func(b v1alpha1.Blocker) bool { return b.Kind == kube.APIServices.Kind }) {
 		return new(d.unavailable(ctx, r.GroupVersion()))
 	}
@@ -258,9 +256,9 @@ type apiService struct {
 	} `json:"status"`
 }
 
-func (d *Doctor) unavailable(ctx context.Context, gv schema.GroupVersion) Gap {
+func (d *Diagnoser) unavailable(ctx context.Context, gv schema.GroupVersion) Gap {
 	name := kube.APIServiceName(gv)
-	service, err := memo.Get(d.memo, name, func() (*apiService, error) {
+	service, err := remember(&d.memo, name, func() (*apiService, error) {
 		return kube.GetAs[apiService](ctx, d.client, kube.APIServices, types.NamespacedName{Name: name})
 	})
 	var gap Gap
@@ -274,7 +272,7 @@ func (d *Doctor) unavailable(ctx context.Context, gv schema.GroupVersion) Gap {
 		}
 	}
 	message += ", so no namespace can finish; restore its server or, if that is gone for good: kubectl delete apiservice " + name
-	gap.Cause = cause.New(v1alpha1.ReasonAPIUnavailable, "APIService %s is %s", name, message).
+	gap.Cause = kube.Failf(v1alpha1.ReasonAPIUnavailable, "APIService %s is %s", name, message).
 		With(v1alpha1.Blocker{Kind: kube.APIServices.Kind, Name: name, Message: message})
 	return gap
 }

@@ -10,7 +10,6 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
-	"excise.dev/excise/internal/memo"
 )
 
 // The finalizers with which Kubernetes keeps a volume while it is used.
@@ -30,8 +29,8 @@ type podFacts struct {
 	mounts map[string][]string
 }
 
-func (d *Doctor) pods(ctx context.Context, namespace string) (podFacts, error) {
-	return memo.Get(d.memo, namespace, func() (podFacts, error) {
+func (d *Diagnoser) pods(ctx context.Context, namespace string) (podFacts, error) {
+	return remember(&d.memo, namespace, func() (podFacts, error) {
 		facts := podFacts{nodes: map[types.UID]string{}, mounts: map[string][]string{}}
 		err := kube.ListAs(ctx, d.client, kube.Pods, namespace, func(pod *corev1.Pod) {
 			facts.nodes[pod.UID] = pod.Spec.NodeName
@@ -53,7 +52,7 @@ func (d *Doctor) pods(ctx context.Context, namespace string) (podFacts, error) {
 }
 
 // VolumeUsers returns the Pods that mount a protected claim, or the claim that a protected volume is bound to.
-func (d *Doctor) VolumeUsers(ctx context.Context, r kube.Resource, o *kube.Object) ([]v1alpha1.Blocker, error) {
+func (d *Diagnoser) VolumeUsers(ctx context.Context, r kube.Resource, o *kube.Object) ([]v1alpha1.Blocker, error) {
 	switch {
 	case r.Is(kube.Claims) && slices.Contains(o.Finalizers, ClaimProtection):
 		facts, err := d.pods(ctx, o.Namespace)
@@ -70,7 +69,7 @@ func (d *Doctor) VolumeUsers(ctx context.Context, r kube.Resource, o *kube.Objec
 	}
 }
 
-func (d *Doctor) claimOf(ctx context.Context, o *kube.Object) ([]v1alpha1.Blocker, error) {
+func (d *Diagnoser) claimOf(ctx context.Context, o *kube.Object) ([]v1alpha1.Blocker, error) {
 	volume, err := kube.GetAs[corev1.PersistentVolume](ctx, d.client, kube.Volumes, o.Key())
 	if err != nil || volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.Name == "" {
 		return nil, err
@@ -87,7 +86,7 @@ func (d *Doctor) claimOf(ctx context.Context, o *kube.Object) ([]v1alpha1.Blocke
 }
 
 // node names the node whose kubelet a terminating Pod waits for.
-func (d *Doctor) node(ctx context.Context, pod *kube.Object) []v1alpha1.Blocker {
+func (d *Diagnoser) node(ctx context.Context, pod *kube.Object) []v1alpha1.Blocker {
 	if !pod.Terminating() || pod.GraceSeconds == 0 {
 		return nil
 	}
@@ -100,7 +99,7 @@ func (d *Doctor) node(ctx context.Context, pod *kube.Object) []v1alpha1.Blocker 
 		}
 		name = read.Spec.NodeName
 	}
-	node, err := memo.Get(d.memo, name, func() (*corev1.Node, error) {
+	node, err := remember(&d.memo, name, func() (*corev1.Node, error) {
 		return kube.GetAs[corev1.Node](ctx, d.client, kube.Nodes, types.NamespacedName{Name: name})
 	})
 	state := ""

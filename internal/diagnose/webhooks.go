@@ -7,14 +7,12 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/kube"
-	"excise.dev/excise/internal/memo"
 )
 
 // configurations reads either kind of webhook configuration; the fields used here are the same in both.
-func (d *Doctor) configurations(ctx context.Context, r kube.Resource) []admissionv1.ValidatingWebhookConfiguration {
-	found, _ := memo.Get(d.memo, r.Kind, func() (all []admissionv1.ValidatingWebhookConfiguration, err error) {
+func (d *Diagnoser) configurations(ctx context.Context, r kube.Resource) []admissionv1.ValidatingWebhookConfiguration {
+	found, _ := remember(&d.memo, r.Kind, func() (all []admissionv1.ValidatingWebhookConfiguration, err error) {
 		err = kube.ListAs(ctx, d.client, r, "", func(c *admissionv1.ValidatingWebhookConfiguration) { all = append(all, *c) })
 		return all, err
 	})
@@ -23,7 +21,7 @@ func (d *Doctor) configurations(ctx context.Context, r kube.Resource) []admissio
 
 // Trace replaces a webhook's name in a cause with the configuration that registers it, which is what a person
 // has to mend or delete.
-func (d *Doctor) Trace(ctx context.Context, c *cause.Error) *cause.Error {
+func (d *Diagnoser) Trace(ctx context.Context, _ kube.Resource, _ *kube.Object, c *kube.Failure) *kube.Failure {
 	if len(c.Blockers) != 1 || c.Blockers[0].Kind != kube.WebhookBlocker {
 		return c
 	}
@@ -53,7 +51,7 @@ func (d *Doctor) Trace(ctx context.Context, c *cause.Error) *cause.Error {
 }
 
 // Mutators names the mutating webhooks that see updates of a kind. The server does not say which of them acted.
-func (d *Doctor) Mutators(ctx context.Context, r kube.Resource) []v1alpha1.Blocker {
+func (d *Diagnoser) Mutators(ctx context.Context, r kube.Resource) []v1alpha1.Blocker {
 	var blockers []v1alpha1.Blocker
 	for _, configuration := range d.configurations(ctx, kube.MutatingWebhooks) {
 		for _, webhook := range configuration.Webhooks {

@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -48,7 +47,7 @@ func (r *Resolver) Resolve(ctx context.Context, removal v1alpha1.Removal) (kube.
 	}
 	account := r.Account(removal)
 	if account.Name == "" {
-		return kube.Account{}, cause.New(v1alpha1.ReasonNotAllowed,
+		return kube.Account{}, kube.Failf(v1alpha1.ReasonNotAllowed,
 			"this installation has no default account for namespace %s; set serviceAccountName", removal.GetNamespace())
 	}
 	// The server lets a deleted account be impersonated for as long as a binding to its name remains.
@@ -58,7 +57,7 @@ func (r *Resolver) Resolve(ctx context.Context, removal v1alpha1.Removal) (kube.
 		err = r.Live.Get(ctx, key, found)
 	}
 	if apierrors.IsNotFound(err) {
-		return kube.Account{}, cause.New(v1alpha1.ReasonServiceAccountNotFound,
+		return kube.Account{}, kube.Failf(v1alpha1.ReasonServiceAccountNotFound,
 			"%s does not exist; create it, or correct serviceAccountName", account)
 	}
 	return account, err
@@ -76,7 +75,7 @@ func (r *Resolver) checkPolicy(ctx context.Context) error {
 		return nil
 	}
 	unenforced := func(kind, problem string) error {
-		return cause.New(v1alpha1.ReasonNotAllowed,
+		return kube.Failf(v1alpha1.ReasonNotAllowed,
 			"%s %s %s, so nothing checks who writes removals and Excise does no work; review the removals written meanwhile, then install the chart again", kind, r.Policy, problem)
 	}
 	key := client.ObjectKey{Name: r.Policy}

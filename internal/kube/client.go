@@ -19,7 +19,6 @@ import (
 	"k8s.io/client-go/transport"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/cause"
 )
 
 // FieldManager is the name under which Excise writes.
@@ -38,7 +37,8 @@ const (
 	acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 )
 
-// Account is the ServiceAccount that a removal runs as.
+// Account is the ServiceAccount that a removal runs as. The zero value impersonates nobody: it is whoever the
+// connection authenticates.
 type Account struct {
 	Namespace, Name string
 	// ConfinedTo, if set, is the only namespace that the account may be used in, whatever its RBAC allows.
@@ -48,7 +48,12 @@ type Account struct {
 // User is the account's name as the API server knows it.
 func (a Account) User() string { return "system:serviceaccount:" + a.Namespace + ":" + a.Name }
 
-func (a Account) String() string { return "ServiceAccount " + a.Namespace + "/" + a.Name }
+func (a Account) String() string {
+	if a.Name == "" {
+		return "your account"
+	}
+	return "ServiceAccount " + a.Namespace + "/" + a.Name
+}
 
 // Connector holds the connection and the limit on requests that all accounts share.
 type Connector struct {
@@ -131,17 +136,19 @@ func (r request) path() string {
 
 func (c *Client) build(r request) (*rest.Request, error) {
 	if home := c.account.ConfinedTo; home != "" && r.verb != "" && r.namespace != home {
-		return nil, cause.New(v1alpha1.ReasonNotAllowed, "%s is used only in namespace %s", c.account, home)
+		return nil, Failf(v1alpha1.ReasonNotAllowed, "%s is used only in namespace %s", c.account, home)
 	}
 	for _, segment := range []string{r.namespace, r.name} {
 		if len(rest.IsValidPathSegmentName(segment)) > 0 {
-			return nil, cause.New(v1alpha1.ReasonInvalidSpec, "%q is not a name", segment)
+			return nil, Failf(v1alpha1.ReasonInvalidSpec, "%q is not a name", segment)
 		}
 	}
 	req := c.connector.rest.Verb(r.method).AbsPath(r.path()).MaxRetries(throttleRetries).
-		SetHeader(transport.ImpersonateUserHeader, c.account.User()).
 		SetHeader("User-Agent", c.agent).
 		SetHeader("Accept", r.accept)
+	if c.account.Name != "" {
+		req.SetHeader(transport.ImpersonateUserHeader, c.account.User())
+	}
 	for name := range r.params {
 		req.Param(name, r.params.Get(name))
 	}

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/words"
 )
 
@@ -39,10 +38,10 @@ func APIServiceName(gv schema.GroupVersion) string { return gv.Version + "." + g
 func (c *Client) Resolve(ctx context.Context, apiVersion, kind string) (Resource, error) {
 	gv, err := schema.ParseGroupVersion(apiVersion)
 	if err != nil || gv.Version == "" {
-		return Resource{}, cause.New(v1alpha1.ReasonInvalidSpec, "target.apiVersion: %q is not a group and version", apiVersion)
+		return Resource{}, Failf(v1alpha1.ReasonInvalidSpec, "target.apiVersion: %q is not a group and version", apiVersion)
 	}
 	body, err := c.do(ctx, request{method: http.MethodGet, resource: Resource{GroupVersionResource: gv.WithResource("")}, accept: acceptJSON})
-	if cause.Is(err, v1alpha1.ReasonUnknownKind) {
+	if Failed(err, v1alpha1.ReasonUnknownKind) {
 		return Resource{}, c.unknownKind(ctx, gv, kind, nil)
 	} else if err != nil {
 		return Resource{}, err
@@ -90,7 +89,7 @@ func (c *Client) unknownKind(ctx context.Context, gv schema.GroupVersion, kind s
 	} else if len(siblings) == 0 {
 		hint = "install its CRD, or use one of " + words.Nearest(gv.String(), groupVersions)
 	}
-	return cause.New(v1alpha1.ReasonUnknownKind, "the API server has no kind %s in %s; %s", kind, gv, hint)
+	return Failf(v1alpha1.ReasonUnknownKind, "the API server has no kind %s in %s; %s", kind, gv, hint)
 }
 
 // Discover reads the whole catalog in two requests. A broken API group is no error; it is listed as unavailable.

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/cause"
 )
 
 var (
@@ -41,7 +40,7 @@ var (
 func (c *Client) explain(r request, err error) error {
 	statusErr, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok {
-		e := cause.New(v1alpha1.ReasonAPIUnavailable, "the API server did not answer a request to %s", r)
+		e := Failf(v1alpha1.ReasonAPIUnavailable, "the API server did not answer a request to %s", r)
 		e.Unsure = r.method != http.MethodGet
 		return e
 	}
@@ -66,24 +65,24 @@ func (c *Client) explain(r request, err error) error {
 	case code == http.StatusGone:
 		return errExpired(r)
 	case code == http.StatusMethodNotAllowed:
-		return cause.New(v1alpha1.ReasonInvalidSpec, "the API server cannot %s: %s", r, quote(r, status))
+		return Failf(v1alpha1.ReasonInvalidSpec, "the API server cannot %s: %s", r, quote(r, status))
 	case code == http.StatusTooManyRequests, code == http.StatusUnauthorized, code == http.StatusRequestTimeout,
 		code >= http.StatusInternalServerError:
 		return explainUnavailable(r, status)
 	default:
-		return cause.New(v1alpha1.ReasonAdmissionDenied, "the API server refused to %s: %s%s",
+		return Failf(v1alpha1.ReasonAdmissionDenied, "the API server refused to %s: %s%s",
 			r, quote(r, status), secretFields(r, status))
 	}
 }
 
-func explainAdmission(r request, status metav1.Status) *cause.Error {
+func explainAdmission(r request, status metav1.Status) *Failure {
 	said := quote(r, status)
 	if m := webhookDenied.FindStringSubmatch(status.Message); m != nil {
-		return cause.New(v1alpha1.ReasonAdmissionDenied, "webhook %s refuses to %s: %s", m[1], r, said).
+		return Failf(v1alpha1.ReasonAdmissionDenied, "webhook %s refuses to %s: %s", m[1], r, said).
 			With(v1alpha1.Blocker{Kind: WebhookBlocker, Name: m[1], Message: said})
 	}
 	if m := webhookFailed.FindStringSubmatch(status.Message); m != nil {
-		return cause.New(v1alpha1.ReasonWebhookUnavailable, "webhook %s does not answer: %s", m[1], said).
+		return Failf(v1alpha1.ReasonWebhookUnavailable, "webhook %s does not answer: %s", m[1], said).
 			With(v1alpha1.Blocker{Kind: WebhookBlocker, Name: m[1], Message: said})
 	}
 	if m := policyDenied.FindStringSubmatch(status.Message); m != nil {
@@ -91,12 +90,12 @@ func explainAdmission(r request, status metav1.Status) *cause.Error {
 		if m[2] != "" {
 			step += ", or delete " + PolicyBindings.Kind + " " + m[2]
 		}
-		return cause.New(v1alpha1.ReasonAdmissionDenied, "policy %s refuses to %s; %s: %s", m[1], r, step, said).
+		return Failf(v1alpha1.ReasonAdmissionDenied, "policy %s refuses to %s; %s: %s", m[1], r, step, said).
 			With(v1alpha1.Blocker{Kind: Policies.Kind, Name: m[1], Message: step + ": " + said})
 	}
 	if r.resource.Group != "" && strings.Contains(status.Message, "conversion webhook for") {
 		crd := r.resource.GroupResource().String()
-		return cause.New(v1alpha1.ReasonWebhookUnavailable,
+		return Failf(v1alpha1.ReasonWebhookUnavailable,
 			"the conversion webhook of %s does not answer; restore it, or target the version that is stored: %s", crd, said).
 			With(v1alpha1.Blocker{Kind: CRDs.Kind, Name: crd,
 				Message: "its conversion webhook does not answer; restore it, or set spec.conversion.strategy to None"})
@@ -107,28 +106,28 @@ func explainAdmission(r request, status metav1.Status) *cause.Error {
 func explainNotFound(r request, status metav1.Status) error {
 	switch details := status.Details; {
 	case details.Kind == Namespaces.Resource && r.namespace != "" && !r.resource.Is(Namespaces) && details.Group == "":
-		return cause.New(v1alpha1.ReasonNamespaceMissing,
+		return Failf(v1alpha1.ReasonNamespaceMissing,
 			"it is still stored, but its namespace is gone and the server refuses to change it; "+
 				"create the namespace again: kubectl create namespace %s", r.namespace)
 	case r.name != "" && details.Name == r.name:
 		return ErrNotFound
 	default:
-		return cause.New(v1alpha1.ReasonUnknownKind, "the API server does not serve %s in %s; check that its CRD is installed",
+		return Failf(v1alpha1.ReasonUnknownKind, "the API server does not serve %s in %s; check that its CRD is installed",
 			r.resource.Resource, r.resource.GroupVersion())
 	}
 }
 
 func (c *Client) explainForbidden(r request, status metav1.Status) error {
 	if strings.HasPrefix(rbacDenied.FindStringSubmatch(status.Message)[1], "impersonate") {
-		return cause.New(v1alpha1.ReasonNotAllowed,
+		return Failf(v1alpha1.ReasonNotAllowed,
 			"the operator may not impersonate %s; add it to the chart's impersonation.serviceAccountNames, or name another",
 			c.account)
 	}
-	return cause.New(v1alpha1.ReasonForbidden, "%s may not %s; grant it that right, or set serviceAccountName", c.account, r)
+	return Failf(v1alpha1.ReasonForbidden, "%s may not %s; grant it that right, or set serviceAccountName", c.account, r)
 }
 
 func explainUnavailable(r request, status metav1.Status) error {
-	e := cause.New(v1alpha1.ReasonAPIUnavailable, "the API server could not %s: %s", r, quote(r, status))
+	e := Failf(v1alpha1.ReasonAPIUnavailable, "the API server could not %s: %s", r, quote(r, status))
 	e.Unsure = r.method != http.MethodGet && status.Code >= http.StatusInternalServerError
 	e.RetryAfter = time.Duration(status.Details.RetryAfterSeconds) * time.Second
 	if status.Code == http.StatusServiceUnavailable && r.resource.Group != "" {
@@ -139,7 +138,7 @@ func explainUnavailable(r request, status metav1.Status) error {
 }
 
 func errExpired(r request) error {
-	return cause.New(v1alpha1.ReasonAPIUnavailable, "the request to %s expired before it was complete", r)
+	return Failf(v1alpha1.ReasonAPIUnavailable, "the request to %s expired before it was complete", r)
 }
 
 // quote returns the server's own words, unless they concern a Secret.

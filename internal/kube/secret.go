@@ -10,8 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"excise.dev/excise/internal/lastapplied"
 )
 
 // SecretShape is all that a decision needs to know of a Secret's contents, without any value.
@@ -76,7 +74,7 @@ func shapeOf(secret *corev1.Secret) *SecretShape {
 	}
 	var applied map[string][][]byte
 	if annotation := secret.Annotations[corev1.LastAppliedConfigAnnotation]; annotation != "" {
-		if manifest, err := lastapplied.Parse(annotation); err == nil {
+		if manifest, err := parseLastApplied(annotation); err == nil {
 			applied = manifest.Values()
 		} else {
 			shape.Unreadable = true
@@ -145,7 +143,7 @@ func (c *Client) CutFromLastApplied(ctx context.Context, o *Object, patch Patch,
 	if current.ResourceVersion != o.ResourceVersion {
 		return nil, ErrStale
 	}
-	manifest, err := lastapplied.Parse(current.Annotations[corev1.LastAppliedConfigAnnotation])
+	manifest, err := parseLastApplied(current.Annotations[corev1.LastAppliedConfigAnnotation])
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,6 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/lifecycle"
 	"excise.dev/excise/internal/watch"
@@ -55,7 +54,7 @@ func (s *Session) stand(ctx context.Context) time.Time {
 	}
 	working, err := s.follow(ctx)
 	switch {
-	case cause.Is(err, v1alpha1.ReasonUnknownKind):
+	case kube.Failed(err, v1alpha1.ReasonUnknownKind):
 		// The kind may come back with another plural or scope.
 		s.unfollow()
 		s.bound = nil

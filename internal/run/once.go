@@ -10,7 +10,6 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/lifecycle"
 )
@@ -45,7 +44,7 @@ func (s *Session) expiredFailure() error {
 		s.now().Before(s.patience.ForWaiting(time.Time{}).Add(lastChance)) {
 		return nil
 	}
-	return cause.New(reason, "%s", ready.Message)
+	return kube.Failf(reason, "%s", ready.Message)
 }
 
 // resume reads back the plan of a run that another process began. Any planned object may have been written to.

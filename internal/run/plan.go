@@ -12,7 +12,6 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/lifecycle"
 	"excise.dev/excise/internal/words"
@@ -65,7 +64,7 @@ func (s *Session) plan(ctx context.Context) error {
 }
 
 func (s *Session) tooMany(count int64) error {
-	return cause.New(v1alpha1.ReasonTooManyTargets,
+	return kube.Failf(v1alpha1.ReasonTooManyTargets,
 		"%d objects would be changed and maxTargets is %d, so none is; narrow the target, or raise maxTargets", count, s.spec.MaxTargets)
 }
 
@@ -116,7 +115,7 @@ func (p *planner) surveyList(ctx context.Context) (string, error) {
 func (p *planner) consider(ctx context.Context, o *kube.Object) error {
 	b := p.bound
 	if o.UID == "" {
-		return cause.New(v1alpha1.ReasonInvalidSpec, "%s has no uid, so no write to it can be guarded", b.resource.Ref(o))
+		return kube.Failf(v1alpha1.ReasonInvalidSpec, "%s has no uid, so no write to it can be guarded", b.resource.Ref(o))
 	}
 	it := p.newItem(o)
 	if err := p.adopt(it, o); err != nil {

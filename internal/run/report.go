@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/cause"
+	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/lifecycle"
 	"excise.dev/excise/internal/words"
 )
@@ -42,7 +42,7 @@ func (s *Session) report(failure error) time.Time {
 	case s.spec.Suspend:
 		verdict, next = lifecycle.Verdict{State: lifecycle.Suspended, Reason: v1alpha1.ReasonSuspended, Message: "Suspended; unset spec.suspend to go on"}, lifecycle.Never
 	case failure != nil:
-		verdict, next = s.failed(cause.Of(failure), now)
+		verdict, next = s.failed(kube.FailureOf(failure), now)
 		next = lifecycle.Sooner(next, view.nextChange)
 	case view.overdue != nil:
 		verdict = s.troubled(lifecycle.Stalled, view.overdue)
@@ -171,7 +171,7 @@ func (l *shortlist) cut() []*item {
 	return l.items
 }
 
-func (s *Session) failed(c *cause.Error, now time.Time) (lifecycle.Verdict, time.Time) {
+func (s *Session) failed(c *kube.Failure, now time.Time) (lifecycle.Verdict, time.Time) {
 	if s.failingSince.IsZero() {
 		s.failingSince = now
 	}

@@ -17,12 +17,10 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/identity"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/lifecycle"
-	"excise.dev/excise/internal/memo"
 	"excise.dev/excise/internal/target"
 	"excise.dev/excise/internal/watch"
 )
@@ -115,7 +113,7 @@ func (s *Session) Pass(ctx context.Context, removal v1alpha1.Removal, status *v1
 	s.removal, s.spec, s.status = removal, removal.GetCommonSpec(), status
 	timeout, err := s.spec.Timeout.Parse()
 	if err != nil {
-		return s.report(cause.New(v1alpha1.ReasonInvalidSpec, "timeout: %v", err))
+		return s.report(kube.Failf(v1alpha1.ReasonInvalidSpec, "timeout: %v", err))
 	}
 	s.patience = lifecycle.Patience{Since: status.Run.Since.Time, Timeout: timeout}
 	if status.Target == "" {
@@ -200,9 +198,8 @@ func (s *Session) bind(ctx context.Context) error {
 }
 
 func (s *Session) newEnv(ctx context.Context) *action.Env {
-	shared := &memo.Memo{}
 	return &action.Env{
-		Client: s.bound.client, Doctor: diagnose.New(s.bound.client, shared, s.now), Guards: s.Guards, Memo: shared,
+		Client: s.bound.client, Diagnoser: diagnose.New(s.bound.client, s.now), Guards: s.Guards,
 		Log: logr.FromContextOrDiscard(ctx), Now: s.now, DryRun: s.spec.DryRun, Concurrency: s.Concurrency,
 	}
 }

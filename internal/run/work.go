@@ -13,7 +13,6 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/lifecycle"
 	"excise.dev/excise/internal/words"
@@ -82,7 +81,7 @@ func (s *Session) turn(ctx context.Context, env *action.Env, it *item) {
 		case err != nil && ctx.Err() != nil:
 			return
 		case err != nil:
-			report, wait = env.Blocked(ctx, &it.Task, err), cause.Of(err).RetryAfter
+			report, wait = env.Blocked(ctx, &it.Task, err), kube.FailureOf(err).RetryAfter
 		}
 		report.Contents = contents
 		s.record(it, report, wait)
@@ -102,7 +101,7 @@ func (s *Session) attempt(ctx context.Context, env *action.Env, it *item) (actio
 		switch {
 		case errors.Is(err, kube.ErrNotFound):
 			return it.Gone(v1alpha1.OutcomeNotFound), nil
-		case cause.Is(err, v1alpha1.ReasonUnknownKind) && it.Object.Terminating() && env.Doctor.Unserved(ctx, *b.resource):
+		case kube.Failed(err, v1alpha1.ReasonUnknownKind) && it.Object.Terminating() && env.Diagnoser.Unserved(ctx, *b.resource):
 			it.Warnings = append(it.Warnings, "it was last seen terminating, and its kind has gone since; if the CRD was forced, it returns with the CRD")
 			return it.Gone(v1alpha1.OutcomeNotFound), nil
 		case err != nil:
@@ -147,7 +146,7 @@ func (s *Session) attempt(ctx context.Context, env *action.Env, it *item) (actio
 	if env.DryRun {
 		it.Deletion = nil // It was only tried, so nothing has been begun.
 	}
-	if refusal, ok := errors.AsType[*cause.Error](err); ok && refusal.Reason != v1alpha1.ReasonAPIUnavailable && !refusal.Unsure {
+	if refusal, ok := errors.AsType[*kube.Failure](err); ok && refusal.Reason != v1alpha1.ReasonAPIUnavailable && !refusal.Unsure {
 		it.Unsure = false // The work is still to do and is refused, so no earlier write did it.
 	}
 	if err == nil && it.due.After(now) {

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -49,12 +48,12 @@ func Compile(removal v1alpha1.Removal, r kube.Resource, account kube.Account, gu
 	}
 	if spec.CreatedBefore != "" {
 		if s.fence, err = spec.CreatedBefore.Parse(); err != nil {
-			return nil, cause.New(v1alpha1.ReasonInvalidSpec, "target.createdBefore: %v", err)
+			return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "target.createdBefore: %v", err)
 		}
 	}
 	if spec.OlderThan != "" {
 		if s.age, err = spec.OlderThan.Parse(); err != nil {
-			return nil, cause.New(v1alpha1.ReasonInvalidSpec, "target.olderThan: %v", err)
+			return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "target.olderThan: %v", err)
 		}
 	}
 	if spec.Where != "" {
@@ -69,18 +68,18 @@ func (s *Selection) checkReach(account kube.Account) error {
 	spec, r := s.spec, s.Resource
 	switch {
 	case spec.Name == "" && spec.Selector == nil && !spec.All:
-		return cause.New(v1alpha1.ReasonInvalidSpec, "target needs one of name, selector and all: true")
+		return kube.Failf(v1alpha1.ReasonInvalidSpec, "target needs one of name, selector and all: true")
 	case account.ConfinedTo != "" && s.namespace != account.ConfinedTo:
-		return cause.New(v1alpha1.ReasonNotAllowed,
+		return kube.Failf(v1alpha1.ReasonNotAllowed,
 			"without serviceAccountName a removal reaches only objects in its own namespace, %s, and nothing cluster-scoped; "+
 				"name an account that may do more, or put the removal in namespace %s", account.ConfinedTo, s.guards.Namespace)
 	case !r.Namespaced && (spec.Namespace != "" || spec.NamespaceSelector != nil || spec.AllNamespaces):
-		return cause.New(v1alpha1.ReasonInvalidSpec,
+		return kube.Failf(v1alpha1.ReasonInvalidSpec,
 			"%s is cluster-scoped; take namespace, namespaceSelector and allNamespaces out of target", r.Kind)
 	case spec.All && s.deleting && r.IsContainer():
-		return cause.New(v1alpha1.ReasonInvalidSpec, "target.all never deletes a %s; use name or selector", r.Kind)
+		return kube.Failf(v1alpha1.ReasonInvalidSpec, "target.all never deletes a %s; use name or selector", r.Kind)
 	case spec.Name == "" && spec.Namespace == "" && s.guards.isSystem(s.namespace):
-		return cause.New(v1alpha1.ReasonProtected,
+		return kube.Failf(v1alpha1.ReasonProtected,
 			"selector and all reach into namespace %s only when target.namespace names it; set namespace, namespaceSelector or allNamespaces",
 			s.namespace)
 	}
@@ -100,10 +99,10 @@ func selector(field string, spec *v1alpha1.LabelSelector) (labels.Selector, erro
 	}
 	compiled, err := metav1.LabelSelectorAsSelector(standard)
 	if err != nil {
-		return nil, cause.New(v1alpha1.ReasonInvalidSpec, "%s: %v", field, err)
+		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "%s: %v", field, err)
 	}
 	if compiled.Empty() {
-		return nil, cause.New(v1alpha1.ReasonInvalidSpec, "%s must not be empty", field)
+		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "%s must not be empty", field)
 	}
 	return compiled, nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/google/cel-go/ext"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -36,18 +35,18 @@ func compileWhere(expression string) (*where, error) {
 	checked, issues := env.Compile(expression)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, cause.New(v1alpha1.ReasonInvalidSpec, "target.where does not compile at %d:%d (line:column): %s",
+		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "target.where does not compile at %d:%d (line:column): %s",
 			first.Location.Line(), first.Location.Column()+1, first.Message)
 	}
 	if output := checked.OutputType(); !output.IsExactType(cel.BoolType) && !output.IsExactType(cel.DynType) {
-		return nil, cause.New(v1alpha1.ReasonInvalidSpec, "target.where must give true or false, but gives %s", output)
+		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "target.where must give true or false, but gives %s", output)
 	}
 	if err := checkGrowth(checked); err != nil {
 		return nil, err
 	}
 	program, err := env.Program(checked, cel.CostLimit(whereCostLimit), cel.EvalOptions(cel.OptOptimize))
 	if err != nil {
-		return nil, cause.New(v1alpha1.ReasonInvalidSpec, "target.where does not compile: %v", err)
+		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "target.where does not compile: %v", err)
 	}
 	return &where{program: program, detail: kube.Detail{Body: true, Full: readsBeyondMetadata(checked)}}, nil
 }
@@ -59,10 +58,10 @@ func checkGrowth(checked *cel.Ast) error {
 	for _, e := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.CallKind)) {
 		switch name := e.AsCall().FunctionName(); name {
 		case "replace", "join", "format":
-			return cause.New(v1alpha1.ReasonInvalidSpec, "target.where may not use %s(); matches() or contains() may serve", name)
+			return kube.Failf(v1alpha1.ReasonInvalidSpec, "target.where may not use %s(); matches() or contains() may serve", name)
 		case operators.Add:
 			if additions++; additions > maxAdditions {
-				return cause.New(v1alpha1.ReasonInvalidSpec, "target.where may use +, map() and filter() at most %d times in all", maxAdditions)
+				return kube.Failf(v1alpha1.ReasonInvalidSpec, "target.where may use +, map() and filter() at most %d times in all", maxAdditions)
 			}
 		}
 	}

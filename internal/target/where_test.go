@@ -8,7 +8,6 @@ import (
 	. "github.com/onsi/gomega"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -32,7 +31,7 @@ var _ = Describe("target.where", func() {
 
 	DescribeTable("is InvalidSpec", func(expression, message string) {
 		_, err := compileWhere(expression)
-		Expect(cause.Is(err, v1alpha1.ReasonInvalidSpec)).To(BeTrue())
+		Expect(kube.Failed(err, v1alpha1.ReasonInvalidSpec)).To(BeTrue())
 		Expect(err).To(MatchError(ContainSubstring(message)))
 	},
 		Entry(nil, "true &&\n  self.a", "2:3"),

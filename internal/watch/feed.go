@@ -12,7 +12,6 @@ import (
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -52,7 +51,7 @@ func (f *feed) run(ctx context.Context) {
 		if errors.Is(err, kube.ErrRelist) {
 			version, err = "", nil
 			if listed && time.Since(start) < settled { // Another list may not help either, so the rules are told.
-				err = cause.New(v1alpha1.ReasonAPIUnavailable, "the API server ends each watch on %s with an error", f.query.Resource.GroupResource())
+				err = kube.Failf(v1alpha1.ReasonAPIUnavailable, "the API server ends each watch on %s with an error", f.query.Resource.GroupResource())
 			} else {
 				f.setState(false, nil)
 			}
@@ -64,7 +63,7 @@ func (f *feed) run(ctx context.Context) {
 		pause := wait.Jitter(delay, 0.2)
 		if err != nil {
 			f.setState(false, err)
-			pause = max(pause, cause.Of(err).RetryAfter)
+			pause = max(pause, kube.FailureOf(err).RetryAfter)
 		}
 		delay = min(2*delay, lastRetry)
 		select {

@@ -14,8 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/cause"
-	"excise.dev/excise/internal/finalizer"
+	"excise.dev/excise/internal/action/finalizer"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/test/property"
 	. "excise.dev/excise/test/support"
@@ -87,6 +86,6 @@ var _ = Describe("The guarded patch", func() {
 	It("does not take a kind that has gone for an object that has", func() {
 		r := kube.Resource{GroupVersionResource: schema.GroupVersionResource{Group: "absent.example.com", Version: "v1", Resource: "things"}}
 		_, err := admin.Get(Ctx, r, types.NamespacedName{Namespace: ns, Name: "x"}, kube.Detail{})
-		Expect(cause.Is(err, v1alpha1.ReasonUnknownKind)).To(BeTrue(), "%v", err)
+		Expect(kube.Failed(err, v1alpha1.ReasonUnknownKind)).To(BeTrue(), "%v", err)
 	})
 })

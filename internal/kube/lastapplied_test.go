@@ -1,4 +1,4 @@
-package lastapplied
+package kube
 
 import (
 	"testing"
@@ -7,22 +7,17 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-func TestLastApplied(t *testing.T) {
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "LastApplied")
-}
-
 var _ = Describe("The last-applied annotation", func() {
 	It("loses the keys from both sections, and nothing else", func() {
-		manifest, err := Parse(`{"data":{"a":"eA==","b":"eQ=="},"metadata":{"a":12345678901234567890},"stringData":{"a":"z"}}`)
+		manifest, err := parseLastApplied(`{"data":{"a":"eA==","b":"eQ=="},"metadata":{"a":12345678901234567890},"stringData":{"a":"z"}}`)
 		Expect(err).NotTo(HaveOccurred())
 		Expect(manifest.Values()).To(HaveKeyWithValue("a", ConsistOf([]byte("x"), []byte("z"))))
 		Expect(manifest.Cut([]string{"a"})).To(Equal(`{"data":{"b":"eQ=="},"metadata":{"a":12345678901234567890},"stringData":{}}` + "\n"))
 	})
 
 	DescribeTable("is unreadable, without being quoted", func(annotation string) {
-		_, err := Parse(annotation)
-		Expect(err).To(BeIdenticalTo(ErrUnreadable))
+		_, err := parseLastApplied(annotation)
+		Expect(err).To(BeIdenticalTo(errUnreadable))
 	}, Entry(nil, `{"data":`), Entry(nil, `null`), Entry(nil, `[]`), Entry(nil, `{"data":"x"}`), Entry(nil, `data: {a: b}`))
 })
 
@@ -32,16 +27,16 @@ func FuzzCut(f *testing.F) {
 	f.Add(`{"data":null,"data":{"a":"","a":"x"}}`, "a")
 	f.Fuzz(func(t *testing.T, annotation, key string) {
 		g := NewWithT(t)
-		manifest, err := Parse(annotation)
+		manifest, err := parseLastApplied(annotation)
 		if err != nil {
-			g.Expect(err).To(BeIdenticalTo(ErrUnreadable))
+			g.Expect(err).To(BeIdenticalTo(errUnreadable))
 			return
 		}
 		want := manifest.Values()
 		delete(want, key)
 		cut, err := manifest.Cut([]string{key})
 		g.Expect(err).NotTo(HaveOccurred())
-		again, err := Parse(cut)
+		again, err := parseLastApplied(cut)
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(again.Values()).To(Equal(want))
 	})

@@ -2,16 +2,12 @@
 package finalizer
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
-	"excise.dev/excise/internal/cause"
-	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/pattern"
 )
@@ -30,7 +26,7 @@ type stripper struct {
 func New(removal *v1alpha1.FinalizerRemoval, r kube.Resource) (action.Action, error) {
 	spec := removal.Spec
 	if spec.IncludeContents && !r.IsContainer() {
-		return nil, cause.New(v1alpha1.ReasonInvalidSpec, "includeContents is only for a Namespace or a CustomResourceDefinition, not a %s", r.Kind)
+		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "includeContents is only for a Namespace or a CustomResourceDefinition, not a %s", r.Kind)
 	}
 	s := &stripper{spec: spec, sought: spec.Finalizers, traits: action.Traits{
 		Detail: detailFor(r), Deletes: spec.Delete != nil, AwaitsEnd: spec.Delete != nil || spec.IncludeContents,
@@ -39,7 +35,7 @@ func New(removal *v1alpha1.FinalizerRemoval, r kube.Resource) (action.Action, er
 	if spec.TerminatingFor != "" {
 		grace, err := spec.TerminatingFor.Parse()
 		if err != nil {
-			return nil, cause.New(v1alpha1.ReasonInvalidSpec, "terminatingFor: %v", err)
+			return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "terminatingFor: %v", err)
 		}
 		s.grace = &grace
 	}
@@ -135,7 +131,7 @@ func (s *stripper) strip(ctx context.Context, env *action.Env, t *action.Task, t
 		return nil
 	}
 	r, o := *t.Resource, t.Object
-	warnings, err := s.checkUse(ctx, env, t, taking)
+	warnings, err := env.Diagnoser.CheckStorageUnused(ctx, r, o, taking, s.spec.IfInUse)
 	if err != nil {
 		return err
 	}
@@ -158,26 +154,4 @@ func (s *stripper) strip(ctx context.Context, env *action.Env, t *action.Task, t
 		return kube.ErrStale
 	}
 	return nil
-}
-
-// checkUse applies ifInUse to the finalizers that protect a volume.
-func (s *stripper) checkUse(ctx context.Context, env *action.Env, t *action.Task, taking []string) ([]string, error) {
-	if !slices.Contains(taking, diagnose.ClaimProtection) && !slices.Contains(taking, diagnose.VolumeProtection) {
-		return nil, nil
-	}
-	refuse := cmp.Or(s.spec.IfInUse, v1alpha1.InUseRefuse) == v1alpha1.InUseRefuse
-	users, err := env.Doctor.VolumeUsers(ctx, *t.Resource, t.Object)
-	switch {
-	case err != nil && refuse:
-		return nil, err
-	case err != nil:
-		return []string{fmt.Sprintf("could not check whether the volume is in use: %v", err)}, nil
-	case len(users) == 0:
-		return nil, nil
-	}
-	user := v1alpha1.ObjectReference{Kind: users[0].Kind, Namespace: users[0].Namespace, Name: users[0].Name}
-	if refuse {
-		return nil, cause.New(v1alpha1.ReasonInUse, "it is in use by %s; remove that first, or set ifInUse: Remove", user).With(users...)
-	}
-	return []string{"its protection went while it was in use by " + user.String()}, nil
 }

@@ -1,5 +1,4 @@
-// Package lastapplied reads and edits the copy of a Secret that client-side kubectl apply keeps in an annotation.
-package lastapplied
+package kube
 
 import (
 	"encoding/base64"
@@ -7,22 +6,22 @@ import (
 	"errors"
 )
 
-// ErrUnreadable stands in for the parser's own errors, which can quote the annotation.
-var ErrUnreadable = errors.New("the last-applied annotation is not a JSON manifest")
+// errUnreadable stands in for the parser's own errors, which can quote the annotation.
+var errUnreadable = errors.New("the last-applied annotation is not a JSON manifest")
 
 var sections = []string{"data", "stringData"}
 
-// Manifest is a parsed annotation. All but the keys that are cut keeps its value.
-type Manifest struct {
+// lastApplied is the copy of an object that client-side kubectl apply keeps in an annotation.
+// All but the keys that are cut keeps its value.
+type lastApplied struct {
 	fields   map[string]json.RawMessage
 	sections map[string]map[string]json.RawMessage
 }
 
-// Parse reads the annotation.
-func Parse(annotation string) (*Manifest, error) {
-	m := &Manifest{sections: map[string]map[string]json.RawMessage{}}
+func parseLastApplied(annotation string) (*lastApplied, error) {
+	m := &lastApplied{sections: map[string]map[string]json.RawMessage{}}
 	if json.Unmarshal([]byte(annotation), &m.fields) != nil || m.fields == nil {
-		return nil, ErrUnreadable
+		return nil, errUnreadable
 	}
 	for _, name := range sections {
 		raw, ok := m.fields[name]
@@ -31,7 +30,7 @@ func Parse(annotation string) (*Manifest, error) {
 		}
 		var section map[string]json.RawMessage
 		if json.Unmarshal(raw, &section) != nil {
-			return nil, ErrUnreadable
+			return nil, errUnreadable
 		}
 		m.sections[name] = section
 	}
@@ -39,7 +38,7 @@ func Parse(annotation string) (*Manifest, error) {
 }
 
 // Values returns each key with its plain values: one from data, one from stringData, or both.
-func (m *Manifest) Values() map[string][][]byte {
+func (m *lastApplied) Values() map[string][][]byte {
 	values := map[string][][]byte{}
 	for _, name := range sections {
 		for key, raw := range m.sections[name] {
@@ -59,20 +58,20 @@ func (m *Manifest) Values() map[string][][]byte {
 
 // Cut takes the keys out and returns the annotation. An emptied section stays, because kubectl treats a section
 // that was applied before differently from one that never was.
-func (m *Manifest) Cut(keys []string) (string, error) {
+func (m *lastApplied) Cut(keys []string) (string, error) {
 	for name, section := range m.sections {
 		for _, key := range keys {
 			delete(section, key)
 		}
 		raw, err := json.Marshal(section)
 		if err != nil {
-			return "", ErrUnreadable
+			return "", errUnreadable
 		}
 		m.fields[name] = raw
 	}
 	annotation, err := json.Marshal(m.fields)
 	if err != nil {
-		return "", ErrUnreadable
+		return "", errUnreadable
 	}
 	return string(annotation) + "\n", nil
 }

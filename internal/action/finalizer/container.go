@@ -28,7 +28,7 @@ func (s *stripper) stepContainer(ctx context.Context, env *action.Env, t *action
 	)
 	looked := ending && (s.spec.IncludeContents || forcing || last)
 	if looked {
-		inventory = env.Doctor.Contents(ctx, *t.Resource, t.Object)
+		inventory = env.Diagnoser.Contents(ctx, *t.Resource, t.Object)
 	}
 	if ending && s.spec.IncludeContents && len(inventory.Objects) > 0 {
 		// Contents are found by the container's name, which may have passed to a new, live one since it was read.
@@ -87,7 +87,7 @@ func (s *stripper) holding(ctx context.Context, env *action.Env, t *action.Task,
 ) action.Report {
 	why := heldBecause(inventory)
 	inventory.Objects = slices.DeleteFunc(slices.Clone(inventory.Objects), func(c diagnose.Content) bool { return inside.gone[c.Object.UID] })
-	report := t.Held(env.Doctor.Holding(ctx, inventory, inside.refusals))
+	report := t.Held(env.Diagnoser.Holding(ctx, inventory, inside.refusals))
 	stays := ""
 	if len(held) > 0 {
 		stays = words.List(held) + " stays until it is seen to be empty"

@@ -1,4 +1,4 @@
-package secretkey
+package diagnose
 
 import (
 	"cmp"
@@ -13,11 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/action"
-	"excise.dev/excise/internal/cause"
-	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/kube"
-	"excise.dev/excise/internal/memo"
 )
 
 // use is one workload's reference to a Secret.
@@ -34,13 +30,13 @@ type workload struct {
 }
 
 // usesOf returns the uses of a Secret. Its namespace is listed once in a pass, for all Secrets.
-func usesOf(ctx context.Context, env *action.Env, secret *kube.Object) ([]use, error) {
-	index, err := memo.Get(env.Memo, secret.Namespace, func() (map[string][]use, error) {
-		workloads, err := listWorkloads(ctx, env.Client, secret.Namespace)
+func (d *Diagnoser) usesOf(ctx context.Context, secret *kube.Object) ([]use, error) {
+	index, err := remember(&d.memo, secret.Namespace, func() (map[string][]use, error) {
+		workloads, err := listWorkloads(ctx, d.client, secret.Namespace)
 		return indexUses(workloads), err
 	})
-	if cause.Is(err, v1alpha1.ReasonForbidden) {
-		err = cause.New(v1alpha1.ReasonForbidden, "cannot check who uses it, which ifInUse: Remove would not need: %v", err)
+	if kube.Failed(err, v1alpha1.ReasonForbidden) {
+		err = kube.Failf(v1alpha1.ReasonForbidden, "cannot check who uses it, which ifInUse: Remove would not need: %v", err)
 	}
 	return index[secret.Name], err
 }
@@ -48,7 +44,7 @@ func usesOf(ctx context.Context, env *action.Env, secret *kube.Object) ([]use, e
 func listWorkloads(ctx context.Context, client *kube.Client, namespace string) ([]workload, error) {
 	listers := []func(context.Context, *kube.Client, string) ([]workload, error){
 		lister(kube.Pods, func(p *corev1.Pod) (*metav1.ObjectMeta, *corev1.PodSpec) {
-			return &p.ObjectMeta, unless(diagnose.Finished(p), &p.Spec)
+			return &p.ObjectMeta, unless(Finished(p), &p.Spec)
 		}),
 		lister(kube.Deployments, func(d *appsv1.Deployment) (*metav1.ObjectMeta, *corev1.PodSpec) {
 			return &d.ObjectMeta, &d.Spec.Template.Spec

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,7 +15,6 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
-	"excise.dev/excise/internal/memo"
 	"excise.dev/excise/internal/words"
 )
 
@@ -27,17 +27,18 @@ const (
 	surveyDuty     = 20
 )
 
-// Doctor diagnoses objects during one pass.
-type Doctor struct {
+// Diagnoser answers questions about the surroundings of objects. It remembers what it has read, so one serves for a
+// few seconds and is then replaced.
+type Diagnoser struct {
 	client  *kube.Client
-	memo    *memo.Memo
+	memo    sync.Map
 	now     func() time.Time
 	surveys atomic.Int32
 }
 
-// New returns a doctor that reads through client.
-func New(client *kube.Client, m *memo.Memo, now func() time.Time) *Doctor {
-	return &Doctor{client: client, memo: m, now: now}
+// New returns a diagnoser that reads through client.
+func New(client *kube.Client, now func() time.Time) *Diagnoser {
+	return &Diagnoser{client: client, now: now}
 }
 
 // Diagnosis is what holds a terminating object, apart from its own finalizers.
@@ -46,13 +47,15 @@ type Diagnosis struct {
 	Blockers []v1alpha1.Blocker
 	// Partial is true when the picture can change without any change to the object itself.
 	Partial bool
+	// Permanent is true when no waiting will end it.
+	Permanent bool
 	// At is when the survey was made, if there was one.
 	At      time.Time
 	expires time.Time
 }
 
 // Examine diagnoses a terminating object. It returns previous while another survey is not yet in order.
-func (d *Doctor) Examine(ctx context.Context, r kube.Resource, o *kube.Object, previous *Diagnosis) *Diagnosis {
+func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object, previous *Diagnosis) *Diagnosis {
 	found := &Diagnosis{Reason: v1alpha1.ReasonStillTerminating}
 	if r.IsContainer() || slices.Contains(o.Finalizers, metav1.FinalizerDeleteDependents) {
 		found.Partial = true
@@ -145,7 +148,7 @@ func blockerFor(r kube.Resource, o *kube.Object, role string) v1alpha1.Blocker {
 	return v1alpha1.Blocker{Kind: r.Kind, Namespace: o.Namespace, Name: o.Name, Message: message}
 }
 
-func (d *Doctor) dependents(ctx context.Context, owner *kube.Object) []v1alpha1.Blocker {
+func (d *Diagnoser) dependents(ctx context.Context, owner *kube.Object) []v1alpha1.Blocker {
 	inventory := d.survey(ctx, owner.Namespace, func(o *kube.Object) bool {
 		return slices.ContainsFunc(o.Owners, func(ref metav1.OwnerReference) bool {
 			return ref.UID == owner.UID && ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion

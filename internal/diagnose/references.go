@@ -1,4 +1,4 @@
-package secretkey
+package diagnose
 
 import corev1 "k8s.io/api/core/v1"
 

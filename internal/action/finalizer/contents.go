@@ -14,7 +14,6 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
-	"excise.dev/excise/internal/cause"
 	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/kube"
 )
@@ -98,7 +97,7 @@ func (c *contentsReport) add(report action.Report) {
 	c.results = append(c.results, report.Result)
 }
 
-func (s *stripper) workOnContent(ctx context.Context, env *action.Env, t *action.Task, unconvertible *cause.Error) action.Report {
+func (s *stripper) workOnContent(ctx context.Context, env *action.Env, t *action.Task, unconvertible *kube.Failure) action.Report {
 	detail := detailFor(*t.Resource)
 	for attempt := range contentRereads {
 		var err error
@@ -124,14 +123,14 @@ func (s *stripper) workOnContent(ctx context.Context, env *action.Env, t *action
 		case ctx.Err() != nil:
 			return t.Report(v1alpha1.OutcomeWaiting, v1alpha1.ReasonProgressing, "waiting for its turn")
 		case errors.Is(err, kube.ErrStale) || errors.Is(err, kube.ErrNotFound):
-		case attempt > 0 || !cause.Of(err).Unsure:
+		case attempt > 0 || !kube.FailureOf(err).Unsure:
 			return env.Blocked(ctx, t, err)
 		}
 	}
 	return t.Report(v1alpha1.OutcomeWaiting, v1alpha1.ReasonContested, "it keeps changing under the write")
 }
 
-func (s *stripper) stepContent(ctx context.Context, env *action.Env, t *action.Task, unconvertible *cause.Error) (action.Report, error) {
+func (s *stripper) stepContent(ctx context.Context, env *action.Env, t *action.Task, unconvertible *kube.Failure) (action.Report, error) {
 	why, err := env.Guards.Protects(ctx, *t.Resource, t.Object, false)
 	if err != nil {
 		return action.Report{}, err
@@ -182,7 +181,7 @@ func probe(ctx context.Context, env *action.Env, inventory diagnose.Inventory, p
 		}
 		probed[c.Resource] = true
 		_, err := env.Client.Delete(ctx, *c.Resource, c.Object, v1alpha1.DeleteOptions{}, true)
-		if cause.Is(err, v1alpha1.ReasonWebhookUnavailable) || cause.Is(err, v1alpha1.ReasonAdmissionDenied) {
+		if kube.Failed(err, v1alpha1.ReasonWebhookUnavailable) || kube.Failed(err, v1alpha1.ReasonAdmissionDenied) {
 			refusals = append(refusals, env.Blocked(ctx, &action.Task{Resource: c.Resource, Object: c.Object}, err).Result)
 		}
 	}

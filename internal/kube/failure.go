@@ -1,0 +1,48 @@
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"excise.dev/excise/api/v1alpha1"
+)
+
+// Failure is why something could not be done, and the one kind of error that reaches a status. Its text never holds
+// a Secret's value, so it may be shown anywhere.
+type Failure struct {
+	Reason   v1alpha1.Reason
+	Message  string
+	Blockers []v1alpha1.Blocker
+	// Unsure marks a write that may have landed although it failed.
+	Unsure bool
+	// RetryAfter is how long the server asked to be left alone.
+	RetryAfter time.Duration
+}
+
+func (e *Failure) Error() string { return e.Message }
+
+// Failf returns a failure with a formatted message.
+func Failf(reason v1alpha1.Reason, format string, args ...any) *Failure {
+	return &Failure{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// With adds blockers and returns e.
+func (e *Failure) With(blockers ...v1alpha1.Blocker) *Failure {
+	e.Blockers = append(e.Blockers, blockers...)
+	return e
+}
+
+// FailureOf returns the cause of err. An error that has none is taken for a passing trouble with the API.
+func FailureOf(err error) *Failure {
+	if e, ok := errors.AsType[*Failure](err); ok {
+		return e
+	}
+	return Failf(v1alpha1.ReasonAPIUnavailable, "%v", err)
+}
+
+// Failed reports whether err has the given reason.
+func Failed(err error, reason v1alpha1.Reason) bool {
+	e, ok := errors.AsType[*Failure](err)
+	return ok && e.Reason == reason
+}
