@@ -4,6 +4,7 @@ IMAGE ?= excise:$(VERSION)
 # Each process of the end-to-end suite runs a control plane of its own.
 PROCS ?= 4
 SCHEDULES ?= 200
+BINDIR ?= $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)
 
 # KUBE_BIN_DIR names a folder with the control plane's binaries; KUBE_FROM_SOURCE=1 builds them from Go modules.
 export KUBE_BIN_DIR KUBE_FROM_SOURCE
@@ -12,14 +13,23 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .DEFAULT_GOAL := help
-.PHONY: help build binaries demo up down test test-unit test-integration test-e2e test-faults faults fuzz bench \
+.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-faults faults fuzz bench \
 	generate verify lint image image-test dist
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' Makefile
 
-build: ## Build bin/excise.
-	go build -ldflags "$(LDFLAGS)" -o bin/excise ./cmd/excise
+build: ## Build the operator and the plugin into bin/.
+	go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
+
+plugin:
+	go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/kubectl-excise
+
+install: plugin ## Install the kubectl plugin and its completion into BINDIR (Go's bin folder).
+	mkdir -p "$(BINDIR)"
+	install -m 0755 bin/kubectl-excise "$(BINDIR)/kubectl-excise"
+	ln -sf kubectl-excise "$(BINDIR)/kubectl_complete-excise"
+	@case ":$$PATH:" in *":$(BINDIR):"*) ;; *) echo 'kubectl finds the plugin once $(BINDIR) is on your PATH.' ;; esac
 
 binaries: ## Fetch or build the control plane, and print where it is.
 	@hack/binaries.sh
@@ -36,7 +46,7 @@ up: bin/cluster ## Leave a control plane and the operator running, and print the
 down: ## Stop what make up started.
 	@test ! -x bin/cluster || bin/cluster down
 
-test: test-unit test-integration test-e2e ## Run the unit, integration and end-to-end suites.
+test: test-unit test-integration test-e2e test-plugin ## Run the unit, integration, end-to-end and plugin suites.
 
 test-unit:
 	go test ./api/... ./internal/... ./controllers/...
@@ -46,6 +56,9 @@ test-integration: binaries
 
 test-e2e: dist bin/ginkgo
 	bin/ginkgo --procs=$(PROCS) --timeout=20m $(if $(FOCUS),--focus='$(FOCUS)') ./test/e2e/
+
+test-plugin: binaries plugin bin/ginkgo
+	bin/ginkgo --procs=$(PROCS) --timeout=15m $(if $(FOCUS),--focus='$(FOCUS)') ./test/plugin/
 
 test-faults: binaries bin/ginkgo ## Run a few fault schedules, with the operator under the race detector.
 	CGO_ENABLED=1 go build -race -o bin/excise-race ./cmd/excise
@@ -78,9 +91,9 @@ image: ## Build the image IMAGE with docker.
 image-test: bin/cluster ## Build the Dockerfile with buildah from local base images, and run it as a pod would.
 	VERSION=$(VERSION) bin/cluster run -no-operator hack/image-test.sh
 
-dist: binaries build ## Put the packaged chart, install.yaml and the binary in dist/.
+dist: binaries build ## Put the packaged chart, install.yaml and both programs in dist/.
 	rm -rf dist && mkdir dist
-	cp bin/excise dist/
+	cp bin/excise bin/kubectl-excise dist/
 	"$$(hack/binaries.sh)/helm" package charts/excise --destination dist
 	"$$(hack/binaries.sh)/kubectl" kustomize config/default >dist/install.yaml
 

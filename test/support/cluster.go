@@ -38,6 +38,14 @@ var (
 // StartCluster starts a control plane with the chart installed, for as long as the suite runs.
 func StartCluster(options localcluster.Options, helmArgs ...string) {
 	GinkgoHelper()
+	StartBareCluster(options)
+	Expect(Cluster.Install(helmArgs...)).To(Succeed())
+	AwaitPolicy()
+}
+
+// StartBareCluster starts a control plane with nothing installed, for as long as the suite runs.
+func StartBareCluster(options localcluster.Options) {
+	GinkgoHelper()
 	log.SetLogger(logr.Discard())
 	SetDefaultEventuallyTimeout(90 * time.Second)
 	SetDefaultEventuallyPollingInterval(100 * time.Millisecond)
@@ -49,11 +57,9 @@ func StartCluster(options localcluster.Options, helmArgs ...string) {
 	Cluster, err = localcluster.Start(options)
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(Cluster.Stop)
-	Expect(Cluster.Install(helmArgs...)).To(Succeed())
 	Expect(v1alpha1.AddToScheme(scheme.Scheme)).To(Succeed())
 	Admin, err = client.NewWithWatch(Cluster.Config, client.Options{})
 	Expect(err).NotTo(HaveOccurred())
-	AwaitPolicy()
 }
 
 // AwaitPolicy returns once the server enforces the admission policy, which takes a moment after it is created.

@@ -1,0 +1,31 @@
+// Command kubectl-excise is the kubectl plugin.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // kubectl has this provider built in.
+
+	"excise.dev/excise/internal/cli"
+)
+
+// version is set by the linker.
+var version = "dev"
+
+func main() {
+	args := os.Args[1:]
+	// kubectl asks a program named kubectl_complete-excise for completions; make install links that name to this one.
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl_complete-") {
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second Ctrl-C ends the program at once.
+	os.Exit(cli.Main(ctx, version, args, genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}))
+}

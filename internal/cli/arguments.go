@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+)
+
+// resolveType finds the kind that kubectl would take TYPE for.
+func resolveType(ctx context.Context, client *kube.Client, typed string) (kube.Resource, error) {
+	catalog, err := client.Discover(ctx)
+	if err != nil {
+		return kube.Resource{}, err
+	}
+	served, err := catalog.Lookup(typed)
+	if kube.Failed(err, v1alpha1.ReasonUnknownKind) {
+		return kube.Resource{}, usageError{err}
+	} else if err != nil {
+		return kube.Resource{}, err
+	}
+	return served.Versions[0], nil
+}
+
+// splitObject reads "TYPE/NAME" or "TYPE NAME", and nothing more.
+func splitObject(args []string) (typed, name string, err error) {
+	typed, name, _ = strings.Cut(strings.Join(args, "/"), "/")
+	if typed == "" || name == "" || len(rest.IsValidPathSegmentName(name)) > 0 {
+		return "", "", usagef("name one object as TYPE/NAME, such as namespace/staging; got %q", strings.Join(args, " "))
+	}
+	return typed, name, nil
+}
+
+// resolveObject turns "TYPE/NAME" or "TYPE NAME" into a kind and a key. It does not read the object.
+func (p *plugin) resolveObject(ctx context.Context, client *kube.Client, args []string) (kube.Resource, types.NamespacedName, error) {
+	typed, name, err := splitObject(args)
+	if err != nil {
+		return kube.Resource{}, types.NamespacedName{}, err
+	}
+	r, err := resolveType(ctx, client, typed)
+	if err != nil {
+		return kube.Resource{}, types.NamespacedName{}, err
+	}
+	namespace, err := p.namespace(!r.Namespaced)
+	return r, types.NamespacedName{Namespace: namespace, Name: name}, err
+}
+
+// getObject reads the object that "TYPE/NAME" or "TYPE NAME" names.
+func (p *plugin) getObject(cmd *cobra.Command, args []string, detail kube.Detail) (kube.Resource, *kube.Object, error) {
+	client, err := p.client(cmd)
+	if err != nil {
+		return kube.Resource{}, nil, err
+	}
+	r, key, err := p.resolveObject(cmd.Context(), client, args)
+	if err != nil {
+		return r, nil, err
+	}
+	o, err := client.Get(cmd.Context(), r, key, detail)
+	if errors.Is(err, kube.ErrNotFound) {
+		err = fmt.Errorf("%s does not exist", r.Ref(&kube.Object{Namespace: key.Namespace, Name: key.Name}))
+	}
+	return r, o, err
+}
+
+var shellWord = regexp.MustCompile(`^[-A-Za-z0-9_./:=,@]+$`)
+
+// shellQuote makes text from the cluster one word of a command that the user may paste.
+func shellQuote(word string) string {
+	if shellWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"excise.dev/excise/api/v1alpha1"
+)
+
+// format is a value of -o.
+type format string
+
+const (
+	formatText     format = ""
+	formatJSON     format = "json"
+	formatYAML     format = "yaml"
+	formatManifest format = "manifest"
+)
+
+// isData reports whether the format is one that printData writes.
+func (f format) isData() bool { return f == formatJSON || f == formatYAML }
+
+type formatFlag struct {
+	value   *format
+	allowed []string
+}
+
+func (f formatFlag) String() string { return string(*f.value) }
+func (f formatFlag) Type() string   { return "format" }
+
+func (f formatFlag) Set(value string) error {
+	if !slices.Contains(f.allowed, value) {
+		return fmt.Errorf("use one of %s", strings.Join(f.allowed, ", "))
+	}
+	*f.value = format(value)
+	return nil
+}
+
+// addOutputFlag adds -o, which takes json, yaml and any more that are given.
+func addOutputFlag(cmd *cobra.Command, value *format, more ...format) {
+	flag := formatFlag{value: value}
+	for _, allowed := range append([]format{formatJSON, formatYAML}, more...) {
+		flag.allowed = append(flag.allowed, string(allowed))
+	}
+	cmd.Flags().VarP(flag, "output", "o", "Output format, one of: "+strings.Join(flag.allowed, ", "))
+	completeFlag(cmd, "output", cobra.FixedCompletions(flag.allowed, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// report is the JSON and YAML of a command that only looks.
+type report[Item any] struct {
+	Items []Item `json:"items"`
+	// Unseen says what could not be listed, and why.
+	Unseen []string `json:"unseen"`
+}
+
+// newReport has empty lists rather than nulls, which jq cannot iterate over.
+func newReport[Item any](items []Item, unseen []string) report[Item] {
+	return report[Item]{append([]Item{}, items...), append([]string{}, unseen...)}
+}
+
+// finding is a report's item for an object in which something was found.
+type finding struct {
+	Target v1alpha1.ObjectReference `json:"target"`
+	Places []string                 `json:"places"`
+}
+
+// warnUnseen tells a reader of text or of a manifest that the result may be incomplete.
+func (p *plugin) warnUnseen(unseen []string) {
+	for _, what := range unseen {
+		p.log.linef("%s %s", yellow("Not seen:"), what)
+	}
+}
+
+// printData writes a value to standard output as JSON or YAML.
+func (p *plugin) printData(f format, value any) error {
+	data, err := encode(f, value)
+	if err == nil {
+		_, err = p.out.w.Write(data)
+	}
+	return err
+}
+
+func encode(f format, value any) ([]byte, error) {
+	var raw, data bytes.Buffer
+	encoder := json.NewEncoder(&raw)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "    ")
+	if err := encoder.Encode(value); err != nil {
+		return nil, err
+	}
+	// encoding/json leaves the control characters above ASCII as they are. They can only be inside strings.
+	for _, r := range raw.String() {
+		if r > '~' && isActive(r) {
+			fmt.Fprintf(&data, `\u%04x`, r)
+		} else {
+			data.WriteRune(r)
+		}
+	}
+	if f == formatJSON {
+		return data.Bytes(), nil
+	}
+	return yaml.JSONToYAML(data.Bytes())
+}

@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode"
+
+	"golang.org/x/term"
+)
+
+// printer writes lines for people. Whatever its arguments hold stays text on one line.
+type printer struct {
+	mu       sync.Mutex
+	w        io.Writer
+	terminal bool
+	colour   bool
+}
+
+func newPrinter(w io.Writer) *printer {
+	terminal := isTerminal(w)
+	return &printer{w: w, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// linef prints one line. Text from the cluster goes in args, never in format.
+func (p *printer) linef(format string, args ...any) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	fmt.Fprintln(p.w, p.sprintf(format, args...))
+}
+
+func (p *printer) sprintf(format string, args ...any) string {
+	safe := make([]any, len(args))
+	for i, arg := range args {
+		s, ok := arg.(styled)
+		if !ok {
+			s.value = arg
+		}
+		if !p.colour {
+			s.code = ""
+		}
+		safe[i] = s
+	}
+	return fmt.Sprintf(format, safe...)
+}
+
+// styled is an argument of linef that has a colour where colours are shown. Widths such as %-10s count only its text.
+type styled struct {
+	code  string
+	value any
+}
+
+func bold(value any) styled   { return styled{"1", value} }
+func faint(value any) styled  { return styled{"2", value} }
+func red(value any) styled    { return styled{"31", value} }
+func green(value any) styled  { return styled{"32", value} }
+func yellow(value any) styled { return styled{"33", value} }
+
+// Format implements fmt.Formatter.
+func (s styled) Format(state fmt.State, verb rune) {
+	text := inert(fmt.Sprintf(fmt.FormatString(state, verb), s.value))
+	if s.code != "" {
+		text = "\x1b[" + s.code + "m" + text + "\x1b[0m"
+	}
+	_, _ = io.WriteString(state, text)
+}
+
+// isActive reports whether a terminal or a YAML parser would act on a character rather than show it.
+func isActive(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) || r == 0xfeff || r == 0xfffe || r == 0xffff
+}
+
+// inert spells out line breaks and other control characters, as in \n and \x1b.
+func inert(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if isActive(r) {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// inertLines is inert for text that is laid out already, and does not come from the cluster.
+func inertLines(text string) string {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	for i, line := range lines {
+		lines[i] = inert(strings.ReplaceAll(line, "\t", "  "))
+	}
+	return strings.Join(lines, "\n")
+}

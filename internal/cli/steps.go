@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+)
+
+// step is one document of what -o manifest prints.
+type step struct {
+	// Comment has a line for each element. It may hold text from the cluster.
+	Comment []string
+	// Removal needs only its spec; see completeRemoval. It is nil for advice that no removal can carry out.
+	Removal v1alpha1.Removal
+	// CommentedOut is for a step that needs a person's judgement.
+	CommentedOut bool
+}
+
+// targetOf names one object, by its uid if that is known.
+func targetOf(ref v1alpha1.ObjectReference) v1alpha1.Target {
+	return v1alpha1.Target{APIVersion: ref.APIVersion, Kind: ref.Kind,
+		Selection: v1alpha1.Selection{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}}
+}
+
+// targetIn is a selection of objects of one kind.
+func targetIn(r kube.Resource, selection v1alpha1.Selection) v1alpha1.Target {
+	return v1alpha1.Target{APIVersion: r.GroupVersion().String(), Kind: r.Kind, Selection: selection}
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// completeRemoval fills in the kind and, where they are empty, the namespace and the name. The namespace is the
+// operator's, from which a removal reaches everything. The name follows from the spec, so that applying the same
+// step twice makes one removal.
+func (p *plugin) completeRemoval(removal v1alpha1.Removal) error {
+	removal.GetObjectKind().SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(reflect.TypeOf(removal).Elem().Name()))
+	removal.SetNamespace(cmp.Or(removal.GetNamespace(), p.operatorNamespace))
+	if removal.GetName() != "" {
+		return nil
+	}
+	content, err := json.Marshal(removal)
+	target := removal.GetTarget()
+	stem := notInName.ReplaceAllString(strings.ToLower(target.Kind+" "+target.Name), "-")
+	digest := sha256.Sum256(content)
+	removal.SetName(fmt.Sprintf("%s-%x", cmp.Or(strings.Trim(stem[:min(len(stem), 50)], "-"), "objects"), digest[:4]))
+	return err
+}
+
+// yamlLine ends wherever a YAML parser would end a comment.
+var yamlLine = regexp.MustCompile(`[^\n\r\x{85}\x{2028}\x{2029}]*[\n\r\x{85}\x{2028}\x{2029}]`)
+
+// printManifest writes steps to standard output, fit for kubectl apply and for run -f.
+func (p *plugin) printManifest(steps []step) error {
+	if len(steps) == 0 {
+		steps = []step{{Comment: []string{"There is nothing to remove."}}}
+	}
+	var out strings.Builder
+	for i, s := range steps {
+		if i > 0 {
+			out.WriteString("---\n")
+		}
+		for _, line := range s.Comment {
+			out.WriteString(strings.TrimRight("# "+inert(line), " ") + "\n")
+		}
+		if s.Removal == nil {
+			continue
+		}
+		if err := p.completeRemoval(s.Removal); err != nil {
+			return err
+		}
+		document, err := encode(formatYAML, s.Removal)
+		if err != nil {
+			return err
+		}
+		if s.CommentedOut {
+			document = append([]byte("#\n"), yamlLine.ReplaceAll(document, []byte("# $0"))...)
+		}
+		out.Write(document)
+	}
+	_, err := fmt.Fprint(p.out.w, out.String())
+	return err
+}
