@@ -18,11 +18,13 @@ type printer struct {
 	w        io.Writer
 	terminal bool
 	colour   bool
+	// transient is true while the last line is one that the next replaces.
+	transient bool
 }
 
 func newPrinter(w io.Writer) *printer {
-	terminal := isTerminal(w)
-	return &printer{w: w, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	terminal := isTerminal(w) && os.Getenv("TERM") != "dumb"
+	return &printer{w: w, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == ""}
 }
 
 func isTerminal(stream any) bool {
@@ -32,9 +34,28 @@ func isTerminal(stream any) bool {
 
 // linef prints one line. Text from the cluster goes in args, never in format.
 func (p *printer) linef(format string, args ...any) {
+	p.write(p.sprintf(format, args...)+"\n", false)
+}
+
+// redraw shows, on a terminal, a line that whatever is printed next replaces. With no text it only clears that line.
+func (p *printer) redraw(text string) {
+	runes := []rune(inert(text))
+	if file, ok := p.w.(*os.File); ok {
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+			runes = runes[:min(len(runes), width-1)] // A line that wraps cannot be replaced.
+		}
+	}
+	p.write(string(runes), text != "")
+}
+
+func (p *printer) write(text string, transient bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	fmt.Fprintln(p.w, p.sprintf(format, args...))
+	if p.transient {
+		text = "\r\x1b[K" + text
+	}
+	p.transient = transient
+	_, _ = io.WriteString(p.w, text)
 }
 
 func (p *printer) sprintf(format string, args ...any) string {

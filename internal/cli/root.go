@@ -35,10 +35,14 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 func (p *plugin) commands() []*cobra.Command {
 	return []*cobra.Command{
 		// Find out.
+		p.findValueCommand(),
 
 		// Remove.
 
 		// Work on the operator's removals.
+		p.showCommand(),
+		p.suspendCommand(),
+		p.resumeCommand(),
 	}
 }
 

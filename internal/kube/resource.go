@@ -16,6 +16,7 @@ type Resource struct {
 // The built-in kinds that Excise treats specially or reads for a diagnosis.
 var (
 	Secrets      = builtIn("", "secrets", "Secret", true)
+	ConfigMaps   = builtIn("", "configmaps", "ConfigMap", true)
 	Pods         = builtIn("", "pods", "Pod", true)
 	Services     = builtIn("", "services", "Service", true)
 	Claims       = builtIn("", "persistentvolumeclaims", "PersistentVolumeClaim", true)

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"excise.dev/excise/api/v1alpha1"
+)
+
+const (
+	barWidth = 20
+	// logInterval is how often progress gets a line where there is no terminal to draw on.
+	logInterval = 10 * time.Second
+)
+
+// progress shows on standard error how far removals have come.
+type progress struct {
+	log    *printer
+	logged time.Time
+	last   string
+}
+
+func (p *plugin) newProgress() *progress { return &progress{log: p.log, logged: time.Now()} }
+
+// show adds up the statuses, and says what the first object that is held up waits for.
+func (p *progress) show(statuses ...*v1alpha1.RemovalStatus) {
+	var (
+		sum  v1alpha1.Summary
+		note string
+	)
+	for _, status := range statuses {
+		if s := status.Summary; s != nil {
+			sum = v1alpha1.Summary{Matched: sum.Matched + s.Matched, Changed: sum.Changed + s.Changed,
+				Unchanged: sum.Unchanged + s.Unchanged, Pending: sum.Pending + s.Pending, Blocked: sum.Blocked + s.Blocked}
+		}
+		switch {
+		case note != "" || isReady(status):
+		case len(status.Results) == 0:
+			note = readyOf(status).Message
+		case status.Results[0].Outcome == v1alpha1.OutcomeBlocked || status.Results[0].Outcome == v1alpha1.OutcomeTerminating || sum.Pending == 1:
+			note = status.Results[0].Message
+		}
+	}
+	line := note
+	if sum.Matched > 0 {
+		done := sum.Changed + sum.Unchanged
+		filled := int(done * barWidth / sum.Matched)
+		line = fmt.Sprintf("[%s%s] %d/%d  %s  %s", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), done, sum.Matched, counts(sum), note)
+	}
+	switch line = strings.TrimSpace(line); {
+	case line == p.last:
+		return
+	case p.log.terminal:
+		p.log.redraw(line)
+	case time.Since(p.logged) < logInterval:
+		return
+	default:
+		p.log.linef("%s", line)
+		p.logged = time.Now()
+	}
+	p.last = line
+}
+
+func (p *progress) clear() { p.log.redraw("") }
+
+// counts leaves out what is zero, but for the changes.
+func counts(s v1alpha1.Summary) string {
+	text := fmt.Sprintf("%d changed", s.Changed)
+	for _, count := range []struct {
+		n    int64
+		what string
+	}{{s.Unchanged, "unchanged"}, {s.Pending, "pending"}, {s.Blocked, "blocked"}} {
+		if count.n > 0 {
+			text += fmt.Sprintf(", %d %s", count.n, count.what)
+		}
+	}
+	return text
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+)
+
+// rewatchPause keeps a watch that the server ends at once from spinning.
+const rewatchPause = 500 * time.Millisecond
+
+func (p *plugin) showCommand() *cobra.Command {
+	var (
+		follow bool
+		output format
+	)
+	cmd := &cobra.Command{
+		Use:     "show TYPE/NAME [--watch]",
+		GroupID: groupOperator,
+		Short:   "Show a removal in the cluster, with every result",
+		Long: `Show what a removal in the cluster has done to each object, blocked objects first.
+
+--watch follows it until it has finished (exit code 0) or stalled (1). A standing rule
+is followed until it stalls or you press Ctrl-C.`,
+		Example: `  # What did it do?
+  kubectl excise show finalizerremoval/worker-1 -n excise-system
+
+  # Follow a long run
+  kubectl excise show rr/old-jobs --watch
+
+  # The names of the objects that are blocked
+  kubectl excise show rr/old-jobs -o json | jq -r '.items[].status.results[] | select(.outcome == "Blocked").target.name'`,
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: p.completeObjectOf(isRemoval),
+		RunE:              func(cmd *cobra.Command, args []string) error { return p.show(cmd, args, follow, output) },
+	}
+	cmd.Flags().BoolVarP(&follow, "watch", "w", false, "Show progress until the removal has finished or stalled")
+	addOutputFlag(cmd, &output)
+	return cmd
+}
+
+func (p *plugin) show(cmd *cobra.Command, args []string, follow bool, output format) error {
+	client, err := p.client(cmd)
+	if err != nil {
+		return err
+	}
+	r, o, err := p.getRemoval(cmd, client, args)
+	if err != nil {
+		return err
+	}
+	removal, err := decodeRemoval(r, o)
+	if err != nil {
+		return err
+	}
+	var ended error
+	if follow {
+		if removal, ended = p.follow(cmd.Context(), client, r, removal); ended == nil && isStalled(removal.GetStatus()) {
+			ended = fmt.Errorf("%s has stalled", refOf(removal))
+		}
+	}
+	if output.isData() {
+		return errors.Join(p.printData(output, listOf(removal)), ended)
+	}
+	status := removal.GetStatus()
+	if len(status.Conditions) == 0 {
+		p.out.linef("%s has no status yet; check that the operator is running.", bold(refOf(removal)))
+		return ended
+	}
+	p.out.linef("%s: %s", bold(refOf(removal)), status.Target)
+	if status.ObservedGeneration != removal.GetGeneration() {
+		p.out.linef("%s the operator has not seen the latest edit; this is from before it", yellow("warning:"))
+	}
+	printSummary(p.out, status, everyResult)
+	return ended
+}
+
+func hasEnded(removal v1alpha1.Removal) bool {
+	status := removal.GetStatus()
+	return status.ObservedGeneration == removal.GetGeneration() && (status.CompletionTime != nil || isStalled(status))
+}
+
+// follow returns the last version of the removal that it saw, also with an error.
+func (p *plugin) follow(ctx context.Context, client *kube.Client, r kube.Resource, removal v1alpha1.Removal) (v1alpha1.Removal, error) {
+	bar := p.newProgress()
+	defer bar.clear()
+	deleted := fmt.Errorf("%s was deleted before it had finished", refOf(removal))
+	query := kube.Query{Resource: r, Namespace: removal.GetNamespace(), Name: removal.GetName(), Detail: withBody}
+	see := func(event watch.EventType, o *kube.Object) error {
+		if event == watch.Bookmark {
+			return nil
+		} else if event == watch.Deleted || o.UID != removal.GetUID() {
+			return deleted
+		}
+		latest, err := decodeRemoval(r, o)
+		if err == nil {
+			removal = latest
+			bar.show(removal.GetStatus())
+		}
+		return err
+	}
+	for !hasEnded(removal) {
+		o, err := client.Get(ctx, r, types.NamespacedName{Namespace: query.Namespace, Name: query.Name}, withBody)
+		if errors.Is(err, kube.ErrNotFound) {
+			return removal, deleted
+		} else if err != nil {
+			return removal, err
+		}
+		stream, err := client.Watch(ctx, query, "") // With no version, it starts from the object as it is now.
+		if err != nil {
+			return removal, err
+		}
+		for event := watch.Modified; err == nil; event, o, err = stream.Next() {
+			if err = see(event, o); err != nil || hasEnded(removal) {
+				break
+			}
+		}
+		stream.Close()
+		if !errors.Is(err, io.EOF) && !errors.Is(err, kube.ErrRelist) {
+			return removal, err
+		}
+		select {
+		case <-ctx.Done():
+			return removal, ctx.Err()
+		case <-time.After(rewatchPause):
+		}
+	}
+	return removal, nil
+}
