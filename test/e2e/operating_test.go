@@ -11,10 +11,16 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
 	"excise.dev/excise/hack/localcluster"
 	. "excise.dev/excise/test/support"
 )
+
+// token tells replicas apart, which share an account.
+func token(e auditv1.Event) string {
+	return strings.Join(e.User.Extra["authentication.kubernetes.io/credential-id"], ",")
+}
 
 var _ = Describe("Operating Excise", func() {
 	It("serves metrics only to a client that may read them", func() {
@@ -77,8 +83,13 @@ var _ = Describe("Operating Excise", func() {
 		r := RemoveFinalizers(ns, `%s, finalizers: [%s]`, bulk, Held)
 		gate.Await(16)
 		leader := operator
+		leaderToken, since := token(audit.Requests().By(r)[0]), AuditFromNow()
 		startOperator()
-		Expect(gate.Waiting.Load()).To(BeNumerically("<=", 16), "a replica that stands by does nothing")
+		standby := func() Requests {
+			return since.Requests().Where(func(e auditv1.Event) bool { return token(e) != leaderToken })
+		}
+		Eventually(func() int { return len(standby().To("leases", "get")) }).Should(BeNumerically(">=", 2), "it asks for the lease, waits, and asks again")
+		Expect(append(standby().By(r), standby().Writes()...).Lines()).To(BeEmpty(), "a replica that stands by does nothing")
 		end(leader)
 		gate.Open()
 		r.Ready("Completed")

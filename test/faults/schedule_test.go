@@ -3,6 +3,7 @@ package faults
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 
@@ -42,7 +43,8 @@ func runSchedule(seed uint64, kind string, once bool) {
 		how := random.IntN(5)
 		others[1+step] = func() { w.disturb(how, index, once) }
 	}
-	if seed%7 == 3 {
+	restarts := seed%7 == 3
+	if restarts {
 		others[5] = func() { Expect(Cluster.RestartAPIServer()).To(Succeed()) }
 	}
 
@@ -135,9 +137,18 @@ func runSchedule(seed uint64, kind string, once bool) {
 		w.sacred = append(w.sacred, w.second...)
 	}
 	w.check(status, expected, once)
+	var written []string
 	for _, write := range audit.Requests().Writes() {
 		if write.ImpersonatedUser != nil && write.ObjectRef.Namespace == w.ns {
-			Expect(write.ObjectRef.Name).To(MatchRegexp(`^[ab]\d+$`))
+			written = append(written, write.ObjectRef.Name)
 		}
 	}
+	Expect(written).To(HaveEach(MatchRegexp(`^[ab]\d+$`)))
+	// A request that is on its way when the API server is killed may land and never be logged.
+	unlogged := 0
+	if restarts {
+		unlogged = concurrency
+	}
+	missing := slices.DeleteFunc(slices.Clone(expected), func(o Object) bool { return w.disturbed[o.GetUID()] || slices.Contains(written, o.GetName()) })
+	Expect(len(missing)).To(BeNumerically("<=", unlogged), "objects were changed without a write in the audit log, which has %v", written)
 }

@@ -3,6 +3,7 @@ package faults
 
 import (
 	"flag"
+	"fmt"
 	"sync"
 	"testing"
 
@@ -17,6 +18,8 @@ func TestFaults(t *testing.T) {
 	RegisterFailHandler(Fail)
 	RunSpecs(t, "Faults")
 }
+
+const concurrency = 4
 
 var (
 	schedules = flag.Int("schedules", 3, "how many schedules to run")
@@ -58,7 +61,7 @@ func (s *supervisor) ensure() {
 	}
 	Eventually(func() (err error) {
 		// Without a lease, a new process need not wait for the last one's to expire.
-		s.operator, err = Cluster.StartOperator(localcluster.OperatorOptions{Binary: *binary, Server: s.url, Args: []string{"--leader-elect=false", "--concurrency=4"}})
+		s.operator, err = Cluster.StartOperator(localcluster.OperatorOptions{Binary: *binary, Server: s.url, Args: []string{"--leader-elect=false", fmt.Sprint("--concurrency=", concurrency)}})
 		return err
 	}).Should(Succeed())
 }

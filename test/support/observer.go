@@ -87,20 +87,40 @@ func (o *Observer) see(removal *unstructured.Unstructured) {
 	if sum == nil {
 		sum = &v1alpha1.Summary{}
 	}
+	listed := count(s.Results)
 	for fault, found := range map[string]bool{
-		"a Secret's value is in the status":       Leaks(fmt.Sprint(removal.Object["status"])),
-		"there is no Ready condition":             s.ObservedGeneration > 0 && s.Reason() == "",
-		"it is Reconciling and Stalled":           s.Is("Reconciling") && s.Is("Stalled"),
-		"it is Ready and Reconciling or Stalled":  s.Is("Ready") && len(s.Conditions) > 1,
-		"it is Ready with blocked objects":        s.Is("Ready") && sum.Blocked > 0,
-		"it has finished with work or plan left":  s.CompletionTime != nil && (sum.Pending > 0 || len(s.Run.Plan) > 0 || !s.Is("Ready")),
-		"the counts do not add up":                sum.Matched != sum.Changed+sum.Unchanged+sum.Pending+sum.Blocked,
+		"a Secret's value is in the status":      Leaks(fmt.Sprint(removal.Object["status"])),
+		"there is no Ready condition":            s.ObservedGeneration > 0 && s.Reason() == "",
+		"it is Reconciling and Stalled":          s.Is("Reconciling") && s.Is("Stalled"),
+		"it is Ready and Reconciling or Stalled": s.Is("Ready") && len(s.Conditions) > 1,
+		"it is Ready with blocked objects":       s.Is("Ready") && sum.Blocked > 0,
+		"it has finished with work or plan left": s.CompletionTime != nil && (sum.Pending > 0 || len(s.Run.Plan) > 0 || !s.Is("Ready")),
+		"the counts do not add up":               sum.Matched != sum.Changed+sum.Unchanged+sum.Pending+sum.Blocked,
+		"a result is not in its outcome's count": listed.Changed > sum.Changed || listed.Unchanged > sum.Unchanged ||
+			listed.Pending > sum.Pending || listed.Blocked > sum.Blocked,
 		"there are more results than are counted": int64(len(s.Results)) > sum.Matched,
 	} {
 		if found {
 			o.faults = append(o.faults, fmt.Sprintf("%s: %s\n%s", removal.GetName(), fault, s))
 		}
 	}
+}
+
+// count sums up results as the API reference says a summary does, without the operator's own code for that.
+func count(results []v1alpha1.Result) (sum v1alpha1.Summary) {
+	for _, result := range results {
+		switch result.Outcome {
+		case "Removed", "Deleted", "Planned":
+			sum.Changed++
+		case "Waiting", "Terminating":
+			sum.Pending++
+		case "Blocked":
+			sum.Blocked++
+		default:
+			sum.Unchanged++
+		}
+	}
+	return sum
 }
 
 // History returns every version of a removal so far.
