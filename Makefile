@@ -5,6 +5,8 @@ IMAGE ?= excise:$(VERSION)
 PROCS ?= 4
 SCHEDULES ?= 200
 BINDIR ?= $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)
+# The last release, which make test-upgrade starts from.
+RELEASED := adadb1c
 
 # KUBE_BIN_DIR names a folder with the control plane's binaries; KUBE_FROM_SOURCE=1 builds them from Go modules.
 export KUBE_BIN_DIR KUBE_FROM_SOURCE
@@ -13,7 +15,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .DEFAULT_GOAL := help
-.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-faults faults fuzz bench \
+.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-upgrade test-faults faults fuzz bench \
 	generate verify lint image image-test dist
 
 help: ## List the targets.
@@ -60,6 +62,12 @@ test-e2e: dist bin/ginkgo
 test-plugin: binaries plugin bin/ginkgo
 	bin/ginkgo --procs=$(PROCS) --timeout=15m $(if $(FOCUS),--focus='$(FOCUS)') ./test/plugin/
 
+test-upgrade: binaries build bin/released-$(RELEASED) ## Upgrade from the last release in mid-run, and compare the Go API.
+	go test -count=1 ./test/upgrade/ -released=bin/released-$(RELEASED)
+
+bin/released-$(RELEASED): bin/apidiff
+	hack/released.sh $(RELEASED) $@
+
 test-faults: binaries bin/ginkgo ## Run a few fault schedules, with the operator under the race detector.
 	CGO_ENABLED=1 go build -race -o bin/excise-race ./cmd/excise
 	bin/ginkgo --procs=2 ./test/faults/ -- -operator=bin/excise-race -schedules=9
@@ -102,6 +110,9 @@ bin/controller-gen: hack/tools/codegen/go.mod
 
 bin/golangci-lint: hack/tools/lint/go.mod
 	go -C hack/tools/lint build -o ../../../bin/ tool && touch $@
+
+bin/apidiff: hack/tools/apidiff/go.mod
+	go -C hack/tools/apidiff build -o ../../../bin/ tool && touch $@
 
 bin/ginkgo: hack/tools/ginkgo/go.mod
 	go -C hack/tools/ginkgo build -o ../../../bin/ tool && touch $@

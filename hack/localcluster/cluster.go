@@ -4,6 +4,7 @@ package localcluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -37,6 +38,8 @@ rules:
 type Cluster struct {
 	// Root is the checkout, Bin has the binaries, and Dir the cluster's data and logs.
 	Root, Bin, Dir string
+	// Chart is what Install installs.
+	Chart string
 	// Kubeconfig, Config and Clientset are a cluster administrator's.
 	Kubeconfig string
 	Config     *rest.Config
@@ -53,6 +56,8 @@ type Cluster struct {
 type Options struct {
 	// Dir is made if need be, and removed by Stop. By default it is a temporary folder.
 	Dir string
+	// Chart takes the place of the checkout's own.
+	Chart string
 	// Audit has the API server write AuditLog.
 	Audit bool
 	// KeepPods turns off the Pod garbage collector. About a minute after it first sees a Pod on a node that does not
@@ -72,7 +77,7 @@ func Start(options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("getting the control plane's binaries: %w", err)
 	}
-	c := &Cluster{Root: root, Bin: strings.TrimSpace(string(bin)), Dir: options.Dir}
+	c := &Cluster{Root: root, Bin: strings.TrimSpace(string(bin)), Dir: options.Dir, Chart: cmp.Or(options.Chart, Chart)}
 	if c.Dir == "" {
 		c.Dir, err = os.MkdirTemp("", "excise-cluster-")
 	} else {

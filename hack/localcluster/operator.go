@@ -8,20 +8,22 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// The usual release and its namespace.
+// The usual chart, release and namespace.
 const (
+	Chart     = "charts/excise"
 	Release   = "excise"
 	Namespace = "excise-system"
 )
 
 // Install installs or upgrades the usual release, and returns once its roles and policy are in force.
 func (c *Cluster) Install(helmArgs ...string) error {
-	args := []string{"upgrade", "--install", Release, "charts/excise", "--namespace", Namespace, "--create-namespace", "--reset-values"}
+	args := []string{"upgrade", "--install", Release, c.Chart, "--namespace", Namespace, "--create-namespace", "--reset-values"}
 	if _, err := c.Run("", "helm", append(args, helmArgs...)...); err != nil {
 		return err
 	}
@@ -30,21 +32,30 @@ func (c *Cluster) Install(helmArgs ...string) error {
 
 // AwaitInstallation waits until the CRDs are served, kubectl knows them, and the edit role has taken in Excise's rules.
 func (c *Cluster) AwaitInstallation() error {
-	err := c.controllers.await(func() error {
+	crds, err := c.Run("", "kubectl", "get", "crds", "--output=jsonpath={.items[?(@.spec.group=='cleanup.excise.dev')].spec.names.plural}")
+	if err != nil {
+		return err
+	}
+	err = c.controllers.await(func() error {
 		list, err := c.Clientset.Discovery().ServerResourcesForGroupVersion("cleanup.excise.dev/v1alpha1")
 		if err != nil {
 			return err
+		}
+		for plural := range strings.FieldsSeq(crds) {
+			if !slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == plural }) {
+				return fmt.Errorf("%s are not served", plural)
+			}
 		}
 		edit, err := c.Clientset.RbacV1().ClusterRoles().Get(context.Background(), "edit", metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
 		for _, rule := range edit.Rules {
-			if slices.Contains(rule.Resources, "editors") && len(list.APIResources) == 6 {
+			if slices.Contains(rule.Resources, "editors") {
 				return nil
 			}
 		}
-		return errors.New("the CRDs or the aggregated roles are not ready")
+		return errors.New("the aggregated roles are not ready")
 	})
 	if err != nil {
 		return err
