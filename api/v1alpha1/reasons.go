@@ -65,6 +65,8 @@ const (
 	ReasonAdmissionDenied        Reason = "AdmissionDenied"
 	ReasonWebhookUnavailable     Reason = "WebhookUnavailable"
 	ReasonAPIUnavailable         Reason = "APIUnavailable"
+	ReasonUnreadable             Reason = "Unreadable"
+	ReasonTooLarge               Reason = "TooLarge"
 	ReasonContentsRemain         Reason = "ContentsRemain"
 	ReasonNamespaceMissing       Reason = "NamespaceMissing"
 	ReasonStillTerminating       Reason = "StillTerminating"

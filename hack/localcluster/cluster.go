@@ -46,6 +46,8 @@ type Cluster struct {
 	Clientset  *kubernetes.Clientset
 	// CertPEM and KeyPEM are the serving certificate for 127.0.0.1, which includes its own authority.
 	CertPEM, KeyPEM []byte
+	// EtcdURL is for storing what the API server never would.
+	EtcdURL string
 
 	apiArgs                      []string
 	etcd, apiServer, controllers *Process
@@ -118,6 +120,7 @@ func (c *Cluster) start(options Options) error {
 		}
 	}
 	etcdURL, peerURL := "http://"+address(ports[0]), "http://"+address(ports[1])
+	c.EtcdURL = etcdURL
 	if err := c.writeCredentials("https://" + address(ports[2])); err != nil {
 		return err
 	}

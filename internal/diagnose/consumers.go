@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
-	"golang.org/x/sync/errgroup"
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -16,119 +13,176 @@ import (
 	"excise.dev/excise/internal/kube"
 )
 
-// use is one workload's reference to a Secret.
-type use struct {
-	reference
-	by v1alpha1.ObjectReference
+// tier says how usual the right to list a kind of referrer is, and so whether a check may go on without it.
+type tier int
+
+const (
+	// tierWorkload has Pods and what starts them.
+	tierWorkload tier = iota
+	// tierEdit has the other kinds that the built-in edit role may list.
+	tierEdit
+	// tierAdmin has those that it may not.
+	tierAdmin
+)
+
+// referrer is a built-in kind whose objects can name others.
+type referrer struct {
+	resource kube.Resource
+	tier     tier
+	to       []string
+	read     func(*kube.Object) (references, error)
 }
 
-// workload is what is kept of a Pod or of an object with a Pod template.
-type workload struct {
-	ref        v1alpha1.ObjectReference
-	controller *metav1.OwnerReference
-	references []reference
-}
-
-// usesOf returns the uses of a Secret. Its namespace is listed once in a pass, for all Secrets.
-func (d *Diagnoser) usesOf(ctx context.Context, secret *kube.Object) ([]use, error) {
-	index, err := remember(&d.memo, secret.Namespace, func() (map[string][]use, error) {
-		workloads, err := listWorkloads(ctx, d.client, secret.Namespace)
-		return indexUses(workloads), err
-	})
-	if kube.Failed(err, v1alpha1.ReasonForbidden) {
-		err = kube.Failf(v1alpha1.ReasonForbidden, "cannot check who uses it, which ifInUse: Remove would not need: %v", err)
+var (
+	fromPodSpec = []string{secret, configMap, claim, account}
+	referrers   = []referrer{
+		{kube.Pods, tierWorkload, fromPodSpec, reader((*references).pod)},
+		{kube.Deployments, tierWorkload, fromPodSpec, reader((*references).deployment)},
+		{kube.StatefulSets, tierWorkload, fromPodSpec, reader((*references).statefulSet)},
+		{kube.DaemonSets, tierWorkload, fromPodSpec, reader((*references).daemonSet)},
+		{kube.ReplicaSets, tierWorkload, fromPodSpec, reader((*references).replicaSet)},
+		{kube.Jobs, tierWorkload, fromPodSpec, reader((*references).job)},
+		{kube.CronJobs, tierWorkload, fromPodSpec, reader((*references).cronJob)},
+		{kube.ReplicationControllers, tierEdit, fromPodSpec, reader((*references).replicationController)},
+		{kube.ServiceAccounts, tierEdit, []string{secret}, reader((*references).serviceAccount)},
+		{kube.Ingresses, tierEdit, []string{secret}, reader((*references).ingress)},
+		{kube.Claims, tierEdit, []string{claim}, reader((*references).claim)},
+		{kube.PodTemplates, tierAdmin, fromPodSpec, reader((*references).podTemplate)},
+		{kube.RoleBindings, tierAdmin, []string{account}, reader((*references).binding)},
+		{kube.ClusterRoleBindings, tierAdmin, []string{account}, reader((*references).binding)},
+		{kube.Volumes, tierAdmin, []string{secret}, reader((*references).persistentVolume)},
+		{kube.StorageClasses, tierAdmin, []string{secret}, reader((*references).storageClass)},
 	}
-	return index[secret.Name], err
-}
+)
 
-func listWorkloads(ctx context.Context, client *kube.Client, namespace string) ([]workload, error) {
-	listers := []func(context.Context, *kube.Client, string) ([]workload, error){
-		lister(kube.Pods, func(p *corev1.Pod) (*metav1.ObjectMeta, *corev1.PodSpec) {
-			return &p.ObjectMeta, unless(Finished(p), &p.Spec)
-		}),
-		lister(kube.Deployments, func(d *appsv1.Deployment) (*metav1.ObjectMeta, *corev1.PodSpec) {
-			return &d.ObjectMeta, &d.Spec.Template.Spec
-		}),
-		lister(kube.StatefulSets, func(s *appsv1.StatefulSet) (*metav1.ObjectMeta, *corev1.PodSpec) {
-			return &s.ObjectMeta, &s.Spec.Template.Spec
-		}),
-		lister(kube.DaemonSets, func(d *appsv1.DaemonSet) (*metav1.ObjectMeta, *corev1.PodSpec) {
-			return &d.ObjectMeta, &d.Spec.Template.Spec
-		}),
-		lister(kube.ReplicaSets, func(r *appsv1.ReplicaSet) (*metav1.ObjectMeta, *corev1.PodSpec) {
-			// A Deployment keeps the ReplicaSets of old revisions, which start no Pod.
-			return &r.ObjectMeta, unless(metav1.GetControllerOfNoCopy(r) != nil, &r.Spec.Template.Spec)
-		}),
-		lister(kube.Jobs, func(j *batchv1.Job) (*metav1.ObjectMeta, *corev1.PodSpec) {
-			return &j.ObjectMeta, unless(jobFinished(j), &j.Spec.Template.Spec)
-		}),
-		lister(kube.CronJobs, func(c *batchv1.CronJob) (*metav1.ObjectMeta, *corev1.PodSpec) {
-			return &c.ObjectMeta, &c.Spec.JobTemplate.Spec.Template.Spec
-		}),
-	}
-	found, errs := make([][]workload, len(listers)), make([]error, len(listers))
-	var group errgroup.Group
-	for i, list := range listers {
-		group.Go(func() error {
-			found[i], errs[i] = list(ctx, client, namespace)
-			return nil
-		})
-	}
-	_ = group.Wait() // The errors are taken in order, so that the message is the same at each retry.
-	return slices.Concat(found...), cmp.Or(errs...)
-}
-
-func lister[T any](r kube.Resource, parts func(*T) (*metav1.ObjectMeta, *corev1.PodSpec),
-) func(context.Context, *kube.Client, string) ([]workload, error) {
-	return func(ctx context.Context, client *kube.Client, namespace string) ([]workload, error) {
-		var found []workload
-		err := kube.ListAs(ctx, client, r, namespace, func(o *T) {
-			meta, spec := parts(o)
-			found = append(found, workload{
-				ref:        v1alpha1.ObjectReference{Kind: r.Kind, Namespace: namespace, Name: meta.Name, UID: meta.UID},
-				controller: metav1.GetControllerOf(meta), references: referencesIn(spec),
-			})
-		})
+func reader[T any](collect func(*references, *T)) func(*kube.Object) (references, error) {
+	return func(o *kube.Object) (found references, err error) {
+		typed, err := kube.BodyAs[T](o)
+		if err == nil {
+			collect(&found, typed)
+		}
 		return found, err
 	}
 }
 
-func unless(done bool, spec *corev1.PodSpec) *corev1.PodSpec {
-	if done {
-		return nil
-	}
-	return spec
+// consumer is what is kept of an object of a referring kind.
+type consumer struct {
+	ref        v1alpha1.ObjectReference
+	controller *metav1.OwnerReference
+	references references
 }
 
-func jobFinished(job *batchv1.Job) bool {
-	return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
-		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
+// use is a reference, under the object that a person would change to end it.
+type use struct {
+	reference
+	by v1alpha1.ObjectReference
+	// outdated is true when only what by has started has the reference, and not its template.
+	outdated bool
+}
+
+// unlisted is a kind of referrer that could not be listed.
+type unlisted struct {
+	referrer
+	err error
+}
+
+// useIndex has the uses of one kind's objects in one namespace.
+type useIndex struct {
+	byName    map[string][]use
+	templated []use
+	unlisted  []unlisted
+}
+
+// usesOf returns the uses of an object. Each kind that can refer to it is listed once for all objects.
+func (d *Diagnoser) usesOf(ctx context.Context, r kube.Resource, o *kube.Object) ([]use, []unlisted) {
+	if r.Group != "" {
+		return nil, nil
+	}
+	index, _ := remember(&d.memo, r.Kind+"/"+o.Namespace, func() (useIndex, error) {
+		kinds := slices.DeleteFunc(slices.Clone(referrers), func(kind referrer) bool { return !slices.Contains(kind.to, r.Kind) })
+		found, errs := make([][]consumer, len(kinds)), make([]error, len(kinds))
+		var group sync.WaitGroup
+		for i, kind := range kinds {
+			group.Go(func() { found[i], errs[i] = d.consumers(ctx, kind, o.Namespace) })
+		}
+		group.Wait()
+		index := indexUses(slices.Concat(found...), r.Kind, o.Namespace)
+		for i, err := range errs { // In order, so that the message is the same at each retry.
+			if err != nil {
+				index.unlisted = append(index.unlisted, unlisted{kinds[i], err})
+			}
+		}
+		return index, nil
+	})
+	return index.of(o.Name), index.unlisted
+}
+
+func (i useIndex) of(name string) []use {
+	uses := slices.Clone(i.byName[name])
+	for _, u := range i.templated {
+		if u.names.MatchString(name) {
+			uses = append(uses, u)
+		}
+	}
+	return uses
+}
+
+func (d *Diagnoser) consumers(ctx context.Context, kind referrer, namespace string) ([]consumer, error) {
+	if !kind.resource.Namespaced {
+		namespace = ""
+	}
+	return remember(&d.memo, kind.resource.Kind+"/"+namespace, func() (found []consumer, readErr error) {
+		_, err := d.client.List(ctx, kube.Query{Resource: kind.resource, Namespace: namespace, Detail: whole}, func(o *kube.Object) bool {
+			c := consumer{ref: kind.resource.Ref(o), controller: o.Controller()}
+			c.references, readErr = kind.read(o)
+			found = append(found, c)
+			return readErr == nil
+		})
+		return found, cmp.Or(err, readErr)
 	})
 }
 
-// indexUses groups references by Secret, each under the workload at the top of its chain of controllers.
-func indexUses(workloads []workload) map[string][]use {
-	controllers := make(map[types.UID]*metav1.OwnerReference, len(workloads))
-	for _, w := range workloads {
-		controllers[w.ref.UID] = w.controller
+// indexUses files each reference under the workload at the top of its chain of controllers.
+func indexUses(consumers []consumer, kind, namespace string) useIndex {
+	byUID := make(map[types.UID]consumer, len(consumers))
+	for _, c := range consumers {
+		byUID[c.ref.UID] = c
 	}
-	index, seen := map[string][]use{}, map[use]bool{}
-	for _, w := range workloads {
-		top := w.ref
-		for range 2 { // A Pod, its ReplicaSet or Job, and their Deployment or CronJob.
-			if owner := controllers[top.UID]; owner != nil {
-				top.Kind, top.Name, top.UID = owner.Kind, owner.Name, owner.UID
+	index, seen := useIndex{byName: map[string][]use{}}, map[use]bool{}
+	for _, c := range consumers {
+		top := topOf(c, byUID)
+		for _, ref := range c.references {
+			if ref.kind != kind || (ref.namespace != "" && ref.namespace != namespace) {
+				continue
 			}
-			if top.Kind != kube.ReplicaSets.Kind && top.Kind != kube.Jobs.Kind {
-				break
+			u := use{reference: ref, by: top}
+			if owner, listed := byUID[top.UID]; ref.ephemeral {
+				u.by = c.ref
+			} else if listed {
+				u.outdated = !slices.ContainsFunc(owner.references, func(own reference) bool {
+					return own.kind == kind && (own.name == ref.name && own.key == ref.key || own.names != nil && own.names.MatchString(ref.name))
+				})
 			}
-		}
-		for _, ref := range w.references {
-			if u := (use{ref, top}); !seen[u] {
-				seen[u] = true
-				index[ref.secret] = append(index[ref.secret], u)
+			switch {
+			case seen[u]:
+			case u.names != nil:
+				index.templated = append(index.templated, u)
+			default:
+				index.byName[u.name] = append(index.byName[u.name], u)
 			}
+			seen[u] = true
 		}
 	}
 	return index
+}
+
+// topOf climbs from a Pod to its ReplicaSet or Job, and from those to their Deployment or CronJob.
+func topOf(c consumer, byUID map[types.UID]consumer) v1alpha1.ObjectReference {
+	top := c.ref
+	for _, steps := range [][]string{{kube.Pods.Kind}, {kube.ReplicaSets.Kind, kube.Jobs.Kind}} {
+		if owner := byUID[top.UID].controller; owner != nil && slices.Contains(steps, top.Kind) {
+			top.APIVersion, top.Kind, top.Name, top.UID = owner.APIVersion, owner.Kind, owner.Name, owner.UID
+		}
+	}
+	return top
 }

@@ -2,51 +2,61 @@ package diagnose
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
 )
 
-// namedContents is how many of the objects in the way are named.
-const namedContents = 8
+const (
+	roleInside = "still inside"
+	roleInLive = "inside"
+)
 
-// Holding says what keeps a container with this inventory. The causes found by whoever worked on the contents,
-// if any, come first.
-func (d *Diagnoser) Holding(ctx context.Context, inventory Inventory, refusals []v1alpha1.Result) *Diagnosis {
-	found := &Diagnosis{Reason: v1alpha1.ReasonStillTerminating, Partial: true}
-	blame := func(reason v1alpha1.Reason, blockers []v1alpha1.Blocker) {
-		if found.Reason == v1alpha1.ReasonStillTerminating && len(blockers) > 0 {
-			found.Reason = reason
-		}
-		found.add(blockers...)
-	}
-	for _, refusal := range refusals {
-		blame(refusal.Reason, refusal.Blockers)
-	}
-	var unseen []Gap
+func (i Inventory) isLive() bool {
+	return i.container.Object != nil && !i.container.Object.Terminating()
+}
+
+func isLive(p prerequisite) bool { return !p.Object.Terminating() }
+
+// inside looks into a container.
+func (d *Diagnoser) inside(ctx context.Context, inventory Inventory) findings {
+	var (
+		f      findings
+		unseen []Gap
+	)
 	for _, gap := range inventory.Gaps {
-		blame(gap.Cause.Reason, gap.Cause.Blockers)
+		f.causes = append(f.causes, causesOf(gap.Cause)...)
 		if len(gap.Cause.Blockers) == 0 {
 			unseen = append(unseen, gap)
 		}
 	}
-	for _, content := range inventory.Objects {
-		if content.Unconvertible != nil {
-			blame(content.Unconvertible.Reason, content.Unconvertible.Blockers)
+	role, podsFirst := roleInLive, false
+	if !inventory.isLive() {
+		role, podsFirst = roleInside, inventory.HasPods()
+	}
+	for _, c := range inventory.Objects {
+		if c.Unconvertible != nil {
+			f.causes = append(f.causes, causesOf(c.Unconvertible)...)
+		}
+		if !podsFirst || c.Resource.Is(kube.Pods) {
+			f.doomed = append(f.doomed, prerequisite{c, role})
 		}
 	}
+	slices.SortStableFunc(f.doomed, func(a, b prerequisite) int {
+		return min(len(b.Object.Finalizers), 1) - min(len(a.Object.Finalizers), 1)
+	})
 
-	contents := slices.Clone(inventory.Objects)
-	if inventory.HasPods() {
-		contents = slices.DeleteFunc(contents, func(c Content) bool { return !c.Resource.Is(kube.Pods) })
-	}
-	slices.SortStableFunc(contents, func(a, b Content) int { return min(len(b.Object.Finalizers), 1) - min(len(a.Object.Finalizers), 1) })
-	for _, content := range contents[:min(len(contents), namedContents)] {
-		found.add(blockerFor(*content.Resource, content.Object, "still inside"))
-		if content.Resource.Is(kube.Pods) {
-			found.add(d.node(ctx, content.Object)...)
+	remaining := ""
+	if c := inventory.container; c.Object != nil && c.Object.Terminating() && d.now().Sub(c.Object.Deleted) >= probeAfter {
+		f.causes = append(f.causes, d.probeEachKind(ctx, f.doomed, probeDelete)...)
+		if !c.Resource.Is(kube.CRDs) {
+			remaining = d.askController(ctx, inventory, &f)
 		}
 	}
 	if len(unseen) > 0 {
@@ -54,17 +64,68 @@ func (d *Diagnoser) Holding(ctx context.Context, inventory Inventory, refusals [
 		if len(unseen) > 1 {
 			message += fmt.Sprintf(" (and %d more kinds could not be listed)", len(unseen)-1)
 		}
-		found.add(v1alpha1.Blocker{Kind: "Unseen", Name: "contents", Message: message})
+		f.causes = append(f.causes, Cause{Blocker: v1alpha1.Blocker{Kind: UnseenBlocker, Name: "contents", Message: message + remaining}})
 	}
-	return found
+	f.causes = distinct(f.causes)
+	return f
 }
 
-func (d *Diagnosis) add(blockers ...v1alpha1.Blocker) {
-	for _, b := range blockers {
-		if !slices.ContainsFunc(d.Blockers, func(have v1alpha1.Blocker) bool {
-			return have.Kind == b.Kind && have.Namespace == b.Namespace && have.Name == b.Name
-		}) {
-			d.Blockers = append(d.Blockers, b)
+// askController adds to f what only the namespace controller knows: that admission refuses it in particular, or
+// that it has not come round. It returns what the controller last counted inside, as the end of a message.
+func (d *Diagnoser) askController(ctx context.Context, inventory Inventory, f *findings) (remaining string) {
+	o := inventory.container.Object
+	namespace, err := kube.GetAs[corev1.Namespace](ctx, d.client, kube.Namespaces, o.Key())
+	if err != nil || namespace.UID != o.UID || !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) {
+		return ""
+	}
+	undeleted := slices.ContainsFunc(f.doomed, isLive)
+	for _, condition := range namespace.Status.Conditions {
+		switch {
+		case condition.Status != corev1.ConditionTrue:
+		case condition.Type == corev1.NamespaceContentRemaining, condition.Type == corev1.NamespaceFinalizersRemaining:
+			remaining += "; the namespace reports: " + condition.Message // Only kinds, finalizers and counts.
+		case condition.Type == corev1.NamespaceDeletionContentFailure && (undeleted || len(inventory.Gaps) > 0):
+			for _, failure := range kube.Reported(condition.Message) {
+				f.causes = append(f.causes, d.confirm(ctx, failure, f.doomed)...)
+			}
 		}
 	}
+	podsSeenGone := !inventory.HasPods() && !slices.ContainsFunc(inventory.Gaps, func(g Gap) bool { return g.isOf(kube.Pods) })
+	if len(f.causes) == 0 && podsSeenGone && (undeleted || len(inventory.Objects)+len(inventory.Gaps) == 0) {
+		f.doomed = slices.DeleteFunc(f.doomed, isLive) // They are not to blame.
+		f.causes = append(f.causes, Cause{Blocker: v1alpha1.Blocker{Kind: kube.Namespaces.Kind, Name: o.Name,
+			Message: "it waits for the namespace controller, which sleeps for half the longest grace period of the Pods that it had, " +
+				"and backs off after a failure; any write wakes it: " + WakeCommand(o.Name)}})
+	}
+	return remaining
+}
+
+// WakeCommand makes the namespace controller look at a namespace now.
+func WakeCommand(namespace string) string {
+	return "kubectl annotate namespace " + namespace + " --overwrite woken=$(date +%s)"
+}
+
+// confirm turns what the namespace controller last reported into causes, unless they are seen to be gone.
+func (d *Diagnoser) confirm(ctx context.Context, failure *kube.Failure, contents []prerequisite) []Cause {
+	switch {
+	case failure.Reason == v1alpha1.ReasonTooLarge: // Deleting writes only an object that has a finalizer.
+		for _, c := range contents {
+			if isLive(c) && len(c.Object.Finalizers) > 0 && len(failure.Blockers) < namedObjects {
+				failure.With(c.blocker("Kubernetes has not deleted it, and reports that an object is too large to be written again; " +
+					"if this is the one, patch a large field or annotation out of it"))
+			}
+		}
+	case failure.Blockers[0].Kind == kube.WebhookBlocker:
+		var gone bool
+		if failure, gone = d.traceWebhook(ctx, failure); gone {
+			return nil
+		}
+	case failure.Binding != "":
+		if bindings, served := d.admissionKind(ctx, failure.Blockers[0].Kind+"Binding"); served {
+			if _, err := d.client.Get(ctx, bindings, types.NamespacedName{Name: failure.Binding}, kube.Detail{}); errors.Is(err, kube.ErrNotFound) {
+				return nil
+			}
+		}
+	}
+	return causesOf(failure)
 }

@@ -1,21 +1,17 @@
-// Package diagnose finds out why an object is still there. It reads as the removal's account, and gives what it
-// can where that account may see less.
+// Package diagnose finds out why an object is still there, and who refers to it. It reads as the removal's account
+// or the plugin's user, and gives what it can where they may see less. It changes nothing: its only writes are dry runs.
 package diagnose
 
 import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
-	"excise.dev/excise/internal/words"
 )
 
 // A survey lists every kind, so surveys are rationed: none for an object that has only just been deleted, a few in
@@ -27,18 +23,50 @@ const (
 	surveyDuty     = 20
 )
 
+// namedObjects is how many of the objects in the way a Diagnosis names.
+const namedObjects = 8
+
+// effort is what a diagnosis may cost.
+type effort struct {
+	// lists is how many kinds are listed at once, and patience how long a list may go without a page.
+	lists    int
+	patience time.Duration
+	// probes is how many objects get a dry run of their own, besides the first of each kind and namespace.
+	probes int32
+	// everyFinalizer has admission asked about any finalizer, and not only about those of Kubernetes.
+	everyFinalizer bool
+}
+
+// Guards say why an object may not be written to, or "" if it may.
+type Guards interface {
+	Protects(ctx context.Context, r kube.Resource, o *kube.Object, deleting bool) (string, error)
+}
+
 // Diagnoser answers questions about the surroundings of objects. It remembers what it has read, so one serves for a
 // few seconds and is then replaced.
 type Diagnoser struct {
-	client  *kube.Client
-	memo    sync.Map
-	now     func() time.Time
-	surveys atomic.Int32
+	client          *kube.Client
+	guards          Guards
+	effort          effort
+	now             func() time.Time
+	memo            sync.Map
+	surveys, probes atomic.Int32
 }
 
-// New returns a diagnoser that reads through client.
+// New returns a diagnoser for a removal, which shares the server with others and asks again and again.
 func New(client *kube.Client, now func() time.Time) *Diagnoser {
-	return &Diagnoser{client: client, now: now}
+	return &Diagnoser{client: client, now: now, effort: effort{lists: 4, patience: time.Minute, probes: 16}}
+}
+
+// NewInteractive returns a diagnoser for a person, who asks once and waits for the answer.
+func NewInteractive(client *kube.Client) *Diagnoser {
+	return &Diagnoser{client: client, now: time.Now, effort: effort{lists: 16, patience: 10 * time.Second, probes: 500, everyFinalizer: true}}
+}
+
+// WithGuards keeps even dry runs off what the guards protect, besides the objects with the protect label. It returns d.
+func (d *Diagnoser) WithGuards(guards Guards) *Diagnoser {
+	d.guards = guards
+	return d
 }
 
 // Diagnosis is what holds a terminating object, apart from its own finalizers.
@@ -54,109 +82,81 @@ type Diagnosis struct {
 	expires time.Time
 }
 
-// Examine diagnoses a terminating object. It returns previous while another survey is not yet in order.
+// Examine diagnoses a terminating object. It returns previous while another survey or probe is not yet in order.
 func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object, previous *Diagnosis) *Diagnosis {
-	found := &Diagnosis{Reason: v1alpha1.ReasonStillTerminating}
-	if r.IsContainer() || slices.Contains(o.Finalizers, metav1.FinalizerDeleteDependents) {
-		found.Partial = true
-		start := d.now()
-		if start.Sub(o.Deleted) < surveyAfter || (previous != nil && start.Before(previous.expires)) ||
-			d.surveys.Add(1) > surveysPerPass {
-			if previous != nil && previous.Partial {
-				return previous
-			}
-			return found
-		}
-		if r.IsContainer() {
-			found = d.Holding(ctx, d.Contents(ctx, r, o), nil)
-		} else {
-			found.Blockers = d.dependents(ctx, o)
-		}
-		found.At = start
-		found.expires = d.now().Add(max(surveyRest, surveyDuty*d.now().Sub(start)))
-		return found
+	c, start := Content{Resource: &r, Object: o}, d.now()
+	surveys := r.IsContainer() || awaitsDependents(o)
+	if previous != nil && start.Before(previous.expires) {
+		return previous
 	}
-	if r.Is(kube.Pods) {
-		found.Blockers = d.node(ctx, o)
-	} else if users, err := d.VolumeUsers(ctx, r, o); err == nil {
-		found.Blockers = users
+	if surveys && (start.Sub(o.Deleted) < surveyAfter || d.surveys.Add(1) > surveysPerPass) {
+		if previous != nil && previous.Partial {
+			return previous
+		}
+		return &Diagnosis{Reason: v1alpha1.ReasonStillTerminating, Partial: true}
+	}
+	f := d.investigate(ctx, c)
+	found := d.summarize(ctx, f)
+	found.Partial = surveys || f.overdue || found.Reason != v1alpha1.ReasonStillTerminating || (leftToKubernetes(o) && f.isEmpty())
+	if surveys {
+		found.At = start
+	}
+	if surveys || f.overdue {
+		found.expires = d.now().Add(max(surveyRest, surveyDuty*d.now().Sub(start)))
 	}
 	return found
 }
 
-// Finalizers names each finalizer of an object with the field manager that set it.
-func Finalizers(r kube.Resource, o *kube.Object) []v1alpha1.Blocker {
-	var blockers []v1alpha1.Blocker
-	for _, name := range kube.AllFinalizers(r, o) {
-		if !slices.ContainsFunc(blockers, func(b v1alpha1.Blocker) bool { return b.Name == name }) {
-			blockers = append(blockers, v1alpha1.Blocker{Kind: "Finalizer", Name: name, Message: origin(o, name) + advice(name)})
+// Holding says what keeps a container with this inventory or, for one that is live, what it holds. The causes found
+// by whoever worked on the contents, if any, come first.
+func (d *Diagnoser) Holding(ctx context.Context, inventory Inventory, refusals []v1alpha1.Result) *Diagnosis {
+	f := d.inside(ctx, inventory)
+	var known []Cause
+	for _, refusal := range refusals {
+		known = append(known, causesOf(&kube.Failure{Reason: refusal.Reason, Blockers: refusal.Blockers})...)
+	}
+	f.causes = append(known, f.causes...)
+	found := d.summarize(ctx, f)
+	found.Partial = true
+	if inventory.isLive() && found.Reason == v1alpha1.ReasonStillTerminating {
+		found.Reason = v1alpha1.ReasonContentsRemain
+	}
+	return found
+}
+
+// summarize flattens findings for a status: the causes, then a few of the objects in the way, each with its own.
+func (d *Diagnoser) summarize(ctx context.Context, f findings) *Diagnosis {
+	causes := f.causes
+	for _, user := range f.users {
+		causes = append(causes, Cause{Blocker: user.blocker(user.role)})
+	}
+	for _, doomed := range f.doomed[:min(len(f.doomed), namedObjects)] {
+		causes = append(causes, Cause{Blocker: doomed.blocker(doomed.describe())})
+		if doomed.Object.Terminating() {
+			causes = append(causes, d.nearby(ctx, doomed.Content, findings{}).causes...)
 		}
 	}
-	return blockers
-}
-
-func origin(o *kube.Object, finalizer string) string {
-	if managers := kube.Managers(o.WritersOf(finalizer)); len(managers) > 0 {
-		return "set by " + words.List(managers) + "; "
+	// The message quotes the first blocker, so the weightiest goes there.
+	slices.SortStableFunc(causes, func(a, b Cause) int { return b.weight() - a.weight() })
+	found := &Diagnosis{Reason: v1alpha1.ReasonStillTerminating}
+	if len(causes) > 0 && causes[0].Reason != "" {
+		found.Reason, found.Permanent = causes[0].Reason, causes[0].Permanent
 	}
-	return ""
-}
-
-func advice(finalizer string) string {
-	switch finalizer {
-	case NamespaceFinalizer, CRDFinalizer:
-		return "Kubernetes takes it off once nothing is left inside"
-	case metav1.FinalizerDeleteDependents:
-		return "Kubernetes takes it off once the dependents are gone"
-	case metav1.FinalizerOrphanDependents:
-		return "Kubernetes takes it off once the dependents are released"
-	case ClaimProtection, VolumeProtection:
-		return "Kubernetes takes it off once nothing uses the volume"
-	default:
-		return "let its controller finish or, if that is gone for good, name it in a FinalizerRemoval"
+	for _, cause := range distinct(causes) {
+		found.Blockers = append(found.Blockers, cause.Blocker)
 	}
+	return found
 }
 
 // Describe puts the first blocker in a sentence, and counts the others.
 func Describe(blockers []v1alpha1.Blocker) string {
-	b := blockers[0]
-	text := fmt.Sprintf("held by %s (%s)", v1alpha1.ObjectReference{Kind: b.Kind, Namespace: b.Namespace, Name: b.Name}, b.Message)
+	text := fmt.Sprintf("held by %s (%s)", subject(blockers[0]), blockers[0].Message)
 	if len(blockers) > 1 {
 		text += fmt.Sprintf(" and %d more, see blockers", len(blockers)-1)
 	}
 	return text
 }
 
-// blockerFor names an object that is in the way, with what holds it in turn.
-func blockerFor(r kube.Resource, o *kube.Object, role string) v1alpha1.Blocker {
-	message := role
-	if len(o.Finalizers) > 0 {
-		held := make([]string, len(o.Finalizers))
-		for i, name := range o.Finalizers {
-			held[i] = name
-			if by := origin(o, name); by != "" {
-				held[i] += " " + strings.TrimSuffix(by, "; ")
-			}
-		}
-		message += ", with " + words.Named("finalizer", held)
-	}
-	if !o.Terminating() {
-		message += "; Kubernetes has not deleted it yet"
-	} else if len(o.Finalizers) > 0 {
-		message += "; let the owner finish, or name the finalizer in a FinalizerRemoval"
-	}
-	return v1alpha1.Blocker{Kind: r.Kind, Namespace: o.Namespace, Name: o.Name, Message: message}
-}
-
-func (d *Diagnoser) dependents(ctx context.Context, owner *kube.Object) []v1alpha1.Blocker {
-	inventory := d.survey(ctx, owner.Namespace, func(o *kube.Object) bool {
-		return slices.ContainsFunc(o.Owners, func(ref metav1.OwnerReference) bool {
-			return ref.UID == owner.UID && ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion
-		})
-	})
-	var blockers []v1alpha1.Blocker
-	for _, content := range inventory.Objects[:min(len(inventory.Objects), namedContents)] {
-		blockers = append(blockers, blockerFor(*content.Resource, content.Object, "a dependent that must go first"))
-	}
-	return blockers
+func subject(b v1alpha1.Blocker) string {
+	return v1alpha1.ObjectReference{Kind: b.Kind, Namespace: b.Namespace, Name: b.Name}.String()
 }

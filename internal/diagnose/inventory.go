@@ -3,31 +3,21 @@ package diagnose
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
-	"sync"
-	"time"
 
-	"golang.org/x/sync/errgroup"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
 )
 
 // The finalizers with which Kubernetes keeps a container until it is empty.
 const (
 	NamespaceFinalizer = "kubernetes"
 	CRDFinalizer       = apiextensionsv1.CustomResourceCleanupFinalizer
-)
-
-const (
-	surveyWorkers = 4
-	// versionPatience bounds the first read of a kind with several versions. Behind a dead conversion webhook the
-	// server can answer 429 for ever, with a long Retry-After.
-	versionPatience = 3 * time.Second
 )
 
 // Content is an object inside a container.
@@ -39,18 +29,30 @@ type Content struct {
 	Unconvertible *kube.Failure
 }
 
+// Ref identifies the object.
+func (c Content) Ref() v1alpha1.ObjectReference { return c.Resource.Ref(c.Object) }
+
+func (c Content) blocker(message string) v1alpha1.Blocker {
+	return v1alpha1.Blocker{Kind: c.Resource.Kind, Namespace: c.Object.Namespace, Name: c.Object.Name, Message: message}
+}
+
 // Gap is a part of a container that could not be seen.
 type Gap struct {
 	Cause *kube.Failure
 	// Aggregated names the APIService, when the gap was seen to be an aggregated API that is unavailable.
 	Aggregated string
-	kind       kube.Resource
+	// versions are those of the kind that could not be listed, if it is known.
+	versions []kube.Resource
 }
+
+func (g Gap) isOf(r kube.Resource) bool { return len(g.versions) > 0 && g.versions[0].Is(r) }
 
 // Inventory is what a container holds. Without gaps it is complete.
 type Inventory struct {
 	Objects []Content
 	Gaps    []Gap
+	// container is set by Contents.
+	container Content
 }
 
 // HasPods reports whether any Pod is left. Kubernetes deletes nothing else in a namespace until none is.
@@ -60,23 +62,25 @@ func (i Inventory) HasPods() bool {
 
 // PodsUnknown reports whether the list of Pods failed for a cause that will pass.
 func (i Inventory) PodsUnknown() bool {
-	return slices.ContainsFunc(i.Gaps, func(g Gap) bool { return g.kind.Is(kube.Pods) && g.Cause.Reason != v1alpha1.ReasonForbidden })
+	return slices.ContainsFunc(i.Gaps, func(g Gap) bool { return g.isOf(kube.Pods) && g.Cause.Reason != v1alpha1.ReasonForbidden })
 }
 
 // Contents lists what a Namespace or CustomResourceDefinition holds.
 func (d *Diagnoser) Contents(ctx context.Context, r kube.Resource, container *kube.Object) Inventory {
-	if r.Is(kube.Namespaces) {
-		return d.survey(ctx, container.Name, func(*kube.Object) bool { return true })
+	var inventory Inventory
+	if r.Is(kube.CRDs) {
+		versions, err := d.versionsOf(ctx, container)
+		if err == nil {
+			inventory.Objects, err = d.listKind(ctx, versions, Search{Keep: func(Content) bool { return true }})
+		}
+		if err != nil {
+			inventory = Inventory{Gaps: []Gap{{Cause: kube.FailureOf(err)}}}
+		}
+	} else {
+		inventory = d.survey(ctx, container.Name, func(Content) bool { return true })
 	}
-	versions, err := d.versionsOf(ctx, container)
-	var contents []Content
-	if err == nil {
-		contents, err = d.listKind(ctx, versions, "", func(*kube.Object) bool { return true })
-	}
-	if err != nil {
-		return Inventory{Gaps: []Gap{{Cause: kube.FailureOf(err)}}}
-	}
-	return Inventory{Objects: contents}
+	inventory.container = Content{Resource: &r, Object: container}
+	return inventory
 }
 
 // versionsOf returns the served versions of a CRD's kind, the stored one first.
@@ -101,7 +105,8 @@ func (d *Diagnoser) versionsOf(ctx context.Context, container *kube.Object) ([]k
 		}
 	}
 	if len(versions) == 0 {
-		return nil, kube.Failf(v1alpha1.ReasonUnknownKind, "%s serves no version, so its objects cannot be seen; serve one", crd.Name)
+		return nil, kube.Failf(v1alpha1.ReasonUnknownKind, "%s serves no version, so its objects cannot be seen; serve one", crd.Name).
+			With(v1alpha1.Blocker{Kind: kube.CRDs.Kind, Name: crd.Name, Message: "it serves no version; set served: true on one in spec.versions"})
 	}
 	return versions, nil
 }
@@ -118,42 +123,6 @@ func (d *Diagnoser) Unserved(ctx context.Context, r kube.Resource) bool {
 		!slices.ContainsFunc(catalog.Kinds, func(kind kube.Served) bool { return kind.Versions[0].Is(r) })
 }
 
-// survey lists every kind that can be deleted, in one namespace or everywhere.
-func (d *Diagnoser) survey(ctx context.Context, namespace string, keep func(*kube.Object) bool) Inventory {
-	catalog, err := d.catalog(ctx)
-	if err != nil {
-		return Inventory{Gaps: []Gap{{Cause: kube.FailureOf(err)}}}
-	}
-	var (
-		inventory Inventory
-		mu        sync.Mutex
-		group     errgroup.Group
-	)
-	for _, gv := range catalog.Unavailable {
-		inventory.Gaps = append(inventory.Gaps, d.unavailable(ctx, gv))
-	}
-	group.SetLimit(surveyWorkers)
-	for _, kind := range catalog.Kinds {
-		if (namespace != "" && !kind.Versions[0].Namespaced) || !slices.Contains(kind.Verbs, "delete") {
-			continue
-		}
-		group.Go(func() error {
-			contents, err := d.listKind(ctx, kind.Versions, namespace, keep)
-			gap := d.gapFor(ctx, kind.Versions[0], err)
-			mu.Lock()
-			defer mu.Unlock()
-			inventory.Objects = append(inventory.Objects, contents...)
-			if gap != nil {
-				inventory.Gaps = append(inventory.Gaps, *gap)
-			}
-			return nil
-		})
-	}
-	_ = group.Wait() // Failures are gaps.
-	inventory.tidy()
-	return inventory
-}
-
 // tidy orders the inventory, and drops the second sight of objects that two groups serve, as with Events.
 func (i *Inventory) tidy() {
 	slices.SortFunc(i.Gaps, func(a, b Gap) int { return cmp.Compare(a.Cause.Message, b.Cause.Message) })
@@ -168,75 +137,31 @@ func (i *Inventory) tidy() {
 	})
 }
 
-// listKind lists a kind through the first of its versions that can be read.
-func (d *Diagnoser) listKind(ctx context.Context, versions []kube.Resource, namespace string, keep func(*kube.Object) bool) ([]Content, error) {
-	r, unconvertible, err := d.readableVersion(ctx, versions, namespace)
-	if err != nil {
-		return nil, err
+func (d *Diagnoser) gapFor(ctx context.Context, versions []kube.Resource, err error) Gap {
+	gap := Gap{Cause: kube.FailureOf(err)}
+	if slices.ContainsFunc(gap.Cause.Blockers, func(b v1alpha1.Blocker) bool { return b.Kind == kube.APIServices.Kind }) {
+		gap = d.unavailable(ctx, versions[0].GroupVersion())
 	}
-	var contents []Content
-	_, err = d.client.List(ctx, kube.Query{Resource: r, Namespace: namespace}, func(o *kube.Object) bool {
-		if keep(o) {
-			contents = append(contents, Content{Resource: &r, Object: o, Unconvertible: unconvertible})
-		}
-		return true
-	})
-	return contents, err
+	gap.versions = versions
+	return gap
 }
 
-func (d *Diagnoser) readableVersion(ctx context.Context, versions []kube.Resource, namespace string) (kube.Resource, *kube.Failure, error) {
-	if len(versions) == 1 {
-		return versions[0], nil, nil
-	}
-	_, failure := d.sample(ctx, versions[0], namespace)
-	if failure == nil || kube.Failed(failure, v1alpha1.ReasonForbidden) {
-		return versions[0], nil, failure
-	}
-	for _, r := range versions[1:] {
-		o, err := d.sample(ctx, r, namespace)
-		if err != nil {
-			continue
+// Unseen says what could not be listed, and why. With brief, the kinds that the account may not list share a line.
+func Unseen(gaps []Gap, brief bool) []string {
+	var lines, hidden []string
+	for _, gap := range gaps {
+		if brief && len(gap.versions) > 0 && isHidden(gap.Cause) {
+			hidden = append(hidden, gap.versions[0].GroupResource().String())
+		} else {
+			lines = append(lines, gap.Cause.Message)
 		}
-		if o != nil {
-			// A read of one object shows whether conversion is really what failed.
-			if _, err = d.client.Get(ctx, versions[0], o.Key(), kube.Detail{}); kube.Failed(err, v1alpha1.ReasonWebhookUnavailable) {
-				return r, kube.FailureOf(err), nil
-			}
-		}
-		return r, nil, nil
 	}
-	return kube.Resource{}, nil, failure
-}
-
-// sample reads the first object of a kind. A list alone can be served from a cache that was filled while
-// conversion still worked.
-func (d *Diagnoser) sample(ctx context.Context, r kube.Resource, namespace string) (*kube.Object, error) {
-	ctx, cancel := context.WithTimeout(ctx, versionPatience)
-	defer cancel()
-	var first *kube.Object
-	_, err := d.client.List(ctx, kube.Query{Resource: r, Namespace: namespace}, func(o *kube.Object) bool {
-		first = o
-		return false
-	})
-	if err != nil || first == nil {
-		return nil, err
+	slices.Sort(lines)
+	slices.Sort(hidden)
+	if hidden = slices.Compact(hidden); len(hidden) > 0 {
+		lines = append(lines, "your account may not list "+words.List(hidden))
 	}
-	_, err = d.client.Get(ctx, r, first.Key(), kube.Detail{})
-	if errors.Is(err, kube.ErrNotFound) || kube.Failed(err, v1alpha1.ReasonForbidden) {
-		err = nil
-	}
-	return first, err
-}
-
-func (d *Diagnoser) gapFor(ctx context.Context, r kube.Resource, err error) *Gap {
-	if err == nil {
-		return nil
-	}
-	c := kube.FailureOf(err)
-	if slices.ContainsFunc(c.Blockers, func(b v1alpha1.Blocker) bool { return b.Kind == kube.APIServices.Kind }) {
-		return new(d.unavailable(ctx, r.GroupVersion()))
-	}
-	return &Gap{Cause: c, kind: r}
+	return slices.Compact(lines)
 }
 
 // apiService is the part of an APIService that tells an aggregated API from a built-in one.

@@ -1,9 +1,11 @@
 package kube
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,17 +26,10 @@ var (
 	errReplaced = fmt.Errorf("%w: its name has another uid", ErrStale)
 )
 
-// WebhookBlocker is the kind of a blocker whose webhook configuration has not been found.
-const WebhookBlocker = "Webhook"
-
-// A webhook chooses the code of its denial and a policy's looks like a failed JSON Patch test, so these are told by
-// the words that the server puts first. They are anchored, because the text after them can quote the object.
 var (
-	webhookDenied = regexp.MustCompile(`^admission webhook "([^"]+)" denied the request`)
-	webhookFailed = regexp.MustCompile(`^Internal error occurred: failed calling webhook "([^"]+)"`)
-	policyDenied  = regexp.MustCompile(`^\S+ "[^"]*" is forbidden: ValidatingAdmissionPolicy '([^']+)'(?: with binding '([^']+)')? denied request`)
-	rbacDenied    = regexp.MustCompile(`^\S+ (?:"[^"]*" )?is forbidden: User "[^"]+" cannot (\S+) resource`)
-	secretField   = regexp.MustCompile(`^(data|type|immutable|metadata(\.[a-zA-Z]+)?)\b`)
+	// A refusal of a URL that is no resource's, as in discovery, has no subject.
+	rbacDenied  = regexp.MustCompile(`^(?:\S+ (?:"[^"]*" )?is )?forbidden: User "([^"]+)" cannot (\S+) (?:resource|path) `)
+	secretField = regexp.MustCompile(`^(data|type|immutable|metadata(\.[a-zA-Z]+)?)\b`)
 )
 
 func (c *Client) explain(r request, err error) error {
@@ -42,13 +37,17 @@ func (c *Client) explain(r request, err error) error {
 	if !ok {
 		e := Failf(v1alpha1.ReasonAPIUnavailable, "the API server did not answer a request to %s", r)
 		e.Unsure = r.method != http.MethodGet
+		// A person needs the cause. A status does without, since the ports in it would change at every retry.
+		if failed, ok := errors.AsType[*url.Error](err); ok && c.account.Name == "" {
+			e.Message += ": " + failed.Err.Error()
+		}
 		return e
 	}
 	status := statusErr.ErrStatus
 	if status.Details == nil {
 		status.Details = &metav1.StatusDetails{}
 	}
-	if e := explainAdmission(r, status); e != nil {
+	if e := cmp.Or(explainAdmission(r, status), explainStorage(r, status)); e != nil {
 		return e
 	}
 	switch code := status.Code; {
@@ -66,41 +65,31 @@ func (c *Client) explain(r request, err error) error {
 		return errExpired(r)
 	case code == http.StatusMethodNotAllowed:
 		return Failf(v1alpha1.ReasonInvalidSpec, "the API server cannot %s: %s", r, quote(r, status))
+	case code == http.StatusUnauthorized && c.account.Name == "":
+		return Failf(v1alpha1.ReasonAPIUnavailable, "the API server refused your credentials; log in again, or choose another context")
 	case code == http.StatusTooManyRequests, code == http.StatusUnauthorized, code == http.StatusRequestTimeout,
 		code >= http.StatusInternalServerError:
 		return explainUnavailable(r, status)
 	default:
-		return Failf(v1alpha1.ReasonAdmissionDenied, "the API server refused to %s: %s%s",
-			r, quote(r, status), secretFields(r, status))
+		return explainRefusal(r, status)
 	}
 }
 
-func explainAdmission(r request, status metav1.Status) *Failure {
-	said := quote(r, status)
-	if m := webhookDenied.FindStringSubmatch(status.Message); m != nil {
-		return Failf(v1alpha1.ReasonAdmissionDenied, "webhook %s refuses to %s: %s", m[1], r, said).
-			With(v1alpha1.Blocker{Kind: WebhookBlocker, Name: m[1], Message: said})
-	}
-	if m := webhookFailed.FindStringSubmatch(status.Message); m != nil {
-		return Failf(v1alpha1.ReasonWebhookUnavailable, "webhook %s does not answer: %s", m[1], said).
-			With(v1alpha1.Blocker{Kind: WebhookBlocker, Name: m[1], Message: said})
-	}
-	if m := policyDenied.FindStringSubmatch(status.Message); m != nil {
-		step := "satisfy the policy"
-		if m[2] != "" {
-			step += ", or delete " + PolicyBindings.Kind + " " + m[2]
+func explainRefusal(r request, status metav1.Status) error {
+	e := Failf(v1alpha1.ReasonAdmissionDenied, "the API server refused to %s: %s", r, quote(r, status))
+	for _, cause := range status.Details.Causes {
+		field := cause.Field
+		if r.resource.Is(Secrets) { // The rest of its path can be a key or a value.
+			field = secretField.FindString(field)
 		}
-		return Failf(v1alpha1.ReasonAdmissionDenied, "policy %s refuses to %s; %s: %s", m[1], r, step, said).
-			With(v1alpha1.Blocker{Kind: Policies.Kind, Name: m[1], Message: step + ": " + said})
+		if field != "" && !slices.Contains(e.Invalid, field) {
+			e.Invalid = append(e.Invalid, field)
+		}
 	}
-	if r.resource.Group != "" && strings.Contains(status.Message, "conversion webhook for") {
-		crd := r.resource.GroupResource().String()
-		return Failf(v1alpha1.ReasonWebhookUnavailable,
-			"the conversion webhook of %s does not answer; restore it, or target the version that is stored: %s", crd, said).
-			With(v1alpha1.Blocker{Kind: CRDs.Kind, Name: crd,
-				Message: "its conversion webhook does not answer; restore it, or set spec.conversion.strategy to None"})
+	if r.resource.Is(Secrets) && len(e.Invalid) > 0 {
+		e.Message += ", in field " + strings.Join(e.Invalid, ", ")
 	}
-	return nil
+	return e
 }
 
 func explainNotFound(r request, status metav1.Status) error {
@@ -108,7 +97,9 @@ func explainNotFound(r request, status metav1.Status) error {
 	case details.Kind == Namespaces.Resource && r.namespace != "" && !r.resource.Is(Namespaces) && details.Group == "":
 		return Failf(v1alpha1.ReasonNamespaceMissing,
 			"it is still stored, but its namespace is gone and the server refuses to change it; "+
-				"create the namespace again: kubectl create namespace %s", r.namespace)
+				"create the namespace again: kubectl create namespace %s", r.namespace).
+			With(v1alpha1.Blocker{Kind: Namespaces.Kind, Name: r.namespace,
+				Message: "it was forced away with objects left inside, which cannot be changed until it is back: kubectl create namespace " + r.namespace})
 	case r.name != "" && details.Name == r.name:
 		return ErrNotFound
 	default:
@@ -118,12 +109,28 @@ func explainNotFound(r request, status metav1.Status) error {
 }
 
 func (c *Client) explainForbidden(r request, status metav1.Status) error {
-	if strings.HasPrefix(rbacDenied.FindStringSubmatch(status.Message)[1], "impersonate") {
-		return Failf(v1alpha1.ReasonNotAllowed,
-			"the operator may not impersonate %s; add it to the chart's impersonation.serviceAccountNames, or name another",
-			c.account)
+	denied := rbacDenied.FindStringSubmatch(status.Message)
+	user, verb := denied[1], denied[2]
+	whom := "the user or group of --as"
+	if c.account.Name != "" {
+		whom = c.account.String()
 	}
-	return Failf(v1alpha1.ReasonForbidden, "%s may not %s; grant it that right, or set serviceAccountName", c.account, r)
+	switch {
+	case strings.HasPrefix(verb, "impersonate-on:"):
+		return Failf(v1alpha1.ReasonNotAllowed, "%s may not %s as %s; grant it the verb %s there", user, r, whom, verb)
+	case strings.HasPrefix(verb, "impersonate") && c.account.Name == "":
+		return Failf(v1alpha1.ReasonNotAllowed, "%s may not impersonate %s; ask for that right, or leave the flag out", user, whom)
+	case strings.HasPrefix(verb, "impersonate"):
+		return Failf(v1alpha1.ReasonNotAllowed, "%s may not impersonate %s; name another account, or grant that right, "+
+			"which the operator gets from the chart's impersonation.serviceAccountNames", user, whom)
+	case c.account.Name == "":
+		return Failf(v1alpha1.ReasonForbidden, "%s (%s) may not %s; ask for that right, or choose another context", c.account, user, r)
+	case c.account.ConfinedTo != "": // Every namespace shares this account, so it must be given nothing more.
+		return Failf(v1alpha1.ReasonForbidden, "%s may not %s, as it has only the built-in edit role; "+
+			"move the removal to the operator's namespace, or set serviceAccountName to an account with that right", c.account, r)
+	default:
+		return Failf(v1alpha1.ReasonForbidden, "%s may not %s; grant it that right, or set serviceAccountName to an account that has it", c.account, r)
+	}
 }
 
 func explainUnavailable(r request, status metav1.Status) error {
@@ -147,20 +154,6 @@ func quote(r request, status metav1.Status) string {
 		return fmt.Sprintf("HTTP %d (the server's message is withheld, as it can quote the Secret)", status.Code)
 	}
 	return status.Message
-}
-
-// secretFields names the fields of a Secret that the server objected to.
-func secretFields(r request, status metav1.Status) string {
-	var fields []string
-	for _, c := range status.Details.Causes {
-		if field := secretField.FindString(c.Field); field != "" && !slices.Contains(fields, field) {
-			fields = append(fields, field)
-		}
-	}
-	if !r.resource.Is(Secrets) || len(fields) == 0 {
-		return ""
-	}
-	return ", in field " + strings.Join(fields, ", ")
 }
 
 // String describes the request in RBAC's words: "patch jobs.batch in namespace shop".

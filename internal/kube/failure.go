@@ -14,6 +14,10 @@ type Failure struct {
 	Reason   v1alpha1.Reason
 	Message  string
 	Blockers []v1alpha1.Blocker
+	// Binding is the binding of the admission policy among the blockers.
+	Binding string
+	// Invalid are the fields that the server's own validation objected to.
+	Invalid []string
 	// Unsure marks a write that may have landed although it failed.
 	Unsure bool
 	// RetryAfter is how long the server asked to be left alone.

@@ -32,6 +32,16 @@ var (
 	CRDs         = builtIn("apiextensions.k8s.io", "customresourcedefinitions", "CustomResourceDefinition", false)
 	APIServices  = builtIn("apiregistration.k8s.io", "apiservices", "APIService", false)
 
+	ServiceAccounts        = builtIn("", "serviceaccounts", "ServiceAccount", true)
+	PodTemplates           = builtIn("", "podtemplates", "PodTemplate", true)
+	ReplicationControllers = builtIn("", "replicationcontrollers", "ReplicationController", true)
+	EndpointSlices         = builtIn("discovery.k8s.io", "endpointslices", "EndpointSlice", true)
+	Ingresses              = builtIn("networking.k8s.io", "ingresses", "Ingress", true)
+	RoleBindings           = builtIn("rbac.authorization.k8s.io", "rolebindings", "RoleBinding", true)
+	ClusterRoleBindings    = builtIn("rbac.authorization.k8s.io", "clusterrolebindings", "ClusterRoleBinding", false)
+	StorageClasses         = builtIn("storage.k8s.io", "storageclasses", "StorageClass", false)
+	VolumeAttachments      = builtIn("storage.k8s.io", "volumeattachments", "VolumeAttachment", false)
+
 	ValidatingWebhooks = builtIn(admission, "validatingwebhookconfigurations", "ValidatingWebhookConfiguration", false)
 	MutatingWebhooks   = builtIn(admission, "mutatingwebhookconfigurations", "MutatingWebhookConfiguration", false)
 	Policies           = builtIn(admission, "validatingadmissionpolicies", "ValidatingAdmissionPolicy", false)

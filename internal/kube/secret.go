@@ -1,9 +1,12 @@
 package kube
 
 import (
+	"compress/gzip"
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -12,12 +15,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+const (
+	// shortValue is the length under which a value turns up elsewhere by chance.
+	shortValue = 4
+	// maxUnpacked is twice the most that a Secret's data takes in base64.
+	maxUnpacked = 3 << 20
+)
+
 // SecretShape is all that a decision needs to know of a Secret's contents, without any value.
 type SecretShape struct {
 	Type      corev1.SecretType
 	Immutable bool
 	// Keys are those in data or in the last-applied annotation, sorted by name.
 	Keys []SecretKey
+	// Twins has a sorted list for each value that stands under several keys.
+	Twins [][]string
 	// Unreadable is true when there is a last-applied annotation that cannot be parsed.
 	Unreadable  bool
 	HelmRelease string
@@ -80,29 +92,59 @@ func shapeOf(secret *corev1.Secret) *SecretShape {
 			shape.Unreadable = true
 		}
 	}
+	annotations := searchable(secret.Annotations)
+	keysOf := map[string][]string{}
+	add := func(key SecretKey, values [][]byte) {
+		key.CopiedIn = copiesIn(annotations, values)
+		shape.Keys = append(shape.Keys, key)
+		for _, value := range values {
+			if len(value) >= shortValue {
+				keysOf[string(value)] = append(keysOf[string(value)], key.Name)
+			}
+		}
+	}
 	for name, value := range secret.Data {
-		shape.Keys = append(shape.Keys, SecretKey{
-			Name: name, InData: true, Applied: applied[name] != nil, Empty: len(value) == 0,
-			CopiedIn: copiesIn(secret.Annotations, append(applied[name], value)),
-		})
+		add(SecretKey{Name: name, InData: true, Applied: applied[name] != nil, Empty: len(value) == 0}, append(applied[name], value))
 	}
 	for name, values := range applied {
 		if _, inData := secret.Data[name]; !inData {
-			shape.Keys = append(shape.Keys, SecretKey{
-				Name: name, Applied: true, Empty: !slices.ContainsFunc(values, func(v []byte) bool { return len(v) > 0 }),
-				CopiedIn: copiesIn(secret.Annotations, values),
-			})
+			add(SecretKey{Name: name, Applied: true, Empty: !slices.ContainsFunc(values, func(v []byte) bool { return len(v) > 0 })}, values)
 		}
 	}
 	slices.SortFunc(shape.Keys, func(a, b SecretKey) int { return strings.Compare(a.Name, b.Name) })
+	for _, names := range keysOf {
+		if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) > 1 {
+			shape.Twins = append(shape.Twins, names)
+		}
+	}
+	slices.SortFunc(shape.Twins, slices.Compare)
 	return shape
+}
+
+// searchable returns the annotations in which to look for copies. One that is gzip in base64, as Rancher's
+// objectset.rio.cattle.io/applied, is unpacked, up to maxUnpacked bytes for the whole Secret.
+func searchable(annotations map[string]string) map[string]string {
+	texts, room := map[string]string{}, int64(maxUnpacked)
+	for _, name := range slices.Sorted(maps.Keys(annotations)) {
+		if name == corev1.LastAppliedConfigAnnotation {
+			continue
+		}
+		text := annotations[name]
+		packed := base64.NewDecoder(base64.RawStdEncoding, strings.NewReader(strings.TrimRight(text, "=")))
+		if reader, err := gzip.NewReader(packed); err == nil {
+			unpacked, _ := io.ReadAll(io.LimitReader(reader, room)) // What comes before a fault can still hold a value.
+			room -= int64(len(unpacked))
+			text += "\n" + string(unpacked)
+		}
+		texts[name] = text
+	}
+	return texts
 }
 
 func copiesIn(annotations map[string]string, values [][]byte) []string {
 	var names []string
 	for name, text := range annotations {
-		if name != corev1.LastAppliedConfigAnnotation &&
-			slices.ContainsFunc(values, func(value []byte) bool { return holds(text, value) }) {
+		if slices.ContainsFunc(values, func(value []byte) bool { return holds(text, value) }) {
 			names = append(names, name)
 		}
 	}
@@ -113,7 +155,6 @@ func copiesIn(annotations map[string]string, values [][]byte) []string {
 // holds reports whether text has the value plain, in base64 or escaped for JSON. A very short value turns up in
 // any text by chance, so it counts only when it stands alone or in quotes.
 func holds(text string, value []byte) bool {
-	const short = 4
 	if len(value) == 0 || len(value) > len(text) {
 		return false
 	}
@@ -122,7 +163,7 @@ func holds(text string, value []byte) bool {
 		forms = append(forms, string(quoted[1:len(quoted)-1]))
 	}
 	return slices.ContainsFunc(forms, func(form string) bool {
-		if len(value) < short {
+		if len(value) < shortValue {
 			return text == form || strings.Contains(text, `"`+form+`"`)
 		}
 		return strings.Contains(text, form)

@@ -199,7 +199,7 @@ func (s *Session) bind(ctx context.Context) error {
 
 func (s *Session) newEnv(ctx context.Context) *action.Env {
 	return &action.Env{
-		Client: s.bound.client, Diagnoser: diagnose.New(s.bound.client, s.now), Guards: s.Guards,
+		Client: s.bound.client, Diagnoser: diagnose.New(s.bound.client, s.now).WithGuards(s.Guards), Guards: s.Guards,
 		Log: logr.FromContextOrDiscard(ctx), Now: s.now, DryRun: s.spec.DryRun, Concurrency: s.Concurrency,
 	}
 }

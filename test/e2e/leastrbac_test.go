@@ -107,7 +107,7 @@ var _ = Describe("The least RBAC in the docs is enough for", func() {
 		Create("", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {capacity: {storage: 1Gi},
 			accessModes: [ReadWriteOnce], claimRef: {namespace: %[1]s, name: data}, csi: {driver: d.example.com, volumeHandle: h}}}`, ns)
 		Create(ns, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
-		Pod(ns, "writer", "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]")
+		Pod(ns, "writer", "nodeName: away", "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]")
 		grant("persistentvolumes", strip, "`ifInUse: Refuse` for a volume")
 		RemoveFinalizers(ns, "target: {apiVersion: v1, kind: pv, name: %s}, finalizers: [kubernetes.io/pv-protection]"+account, ns).Stalled("InUse")
 		grant("persistentvolumeclaims", strip, "`ifInUse: Refuse` for a claim")

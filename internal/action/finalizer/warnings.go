@@ -3,6 +3,8 @@ package finalizer
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -72,15 +74,19 @@ func returns(o *kube.Object, taking []string) []string {
 	}
 	var warnings []string
 	for _, name := range taking {
-		writers, reapplied := o.WritersOf(name), action.Reapplied(o, name)
+		managers, reapplied := kube.Managers(o.WritersOf(name)), action.Reapplied(o, name)
+		// kubectl create, edit, patch and their like have done all that they ever will.
+		running := slices.DeleteFunc(slices.Clone(managers), func(manager string) bool { return strings.HasPrefix(manager, "kubectl") })
 		switch {
 		case name == diagnose.ClaimProtection || name == diagnose.VolumeProtection:
 			warnings = append(warnings, "Kubernetes puts "+name+" back on an object that is not terminating")
 		case len(reapplied) > 0:
 			warnings = append(warnings, reapplied...)
-		case len(writers) > 0:
+		case slices.Contains(managers, "kubectl-client-side-apply"):
+			warnings = append(warnings, "a manifest applied with kubectl lists "+name+", and applying it again will put it back; take it out there")
+		case len(running) > 0:
 			warnings = append(warnings, fmt.Sprintf("%s was set by %s, which may put it back while the object lives",
-				name, words.List(kube.Managers(writers))))
+				name, words.List(running)))
 		}
 	}
 	return warnings

@@ -2,7 +2,6 @@
 package secretkey
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -112,7 +111,7 @@ func (r *remover) remove(ctx context.Context, env *action.Env, t *action.Task, m
 // deleteEmpty deletes the Secret at the version that was seen to be empty, so one that has gained a key stays.
 func (r *remover) deleteEmpty(ctx context.Context, env *action.Env, t *action.Task, taking []string) (action.Report, error) {
 	if action.NeedsDelete(t, v1alpha1.DeleteOptions{}) {
-		if _, err := env.Diagnoser.CheckUnreferenced(ctx, kube.Secrets, t.Object, cmp.Or(r.spec.IfInUse, v1alpha1.InUseRefuse)); err != nil {
+		if _, err := env.Diagnoser.CheckEmptiedUnused(ctx, t.Object, r.spec.IfInUse); err != nil {
 			return action.Report{}, err
 		}
 		if report, err := env.Delete(ctx, t, v1alpha1.DeleteOptions{}); err != nil {

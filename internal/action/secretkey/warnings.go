@@ -2,6 +2,7 @@ package secretkey
 
 import (
 	"fmt"
+	"slices"
 
 	"excise.dev/excise/internal/action"
 	"excise.dev/excise/internal/kube"
@@ -21,10 +22,19 @@ func copies(o *kube.Object, taking []kube.SecretKey) []string {
 		warnings = append(warnings, fmt.Sprintf(
 			"the history of Helm release %s may still hold the value, and helm rollback would restore it; rotate the credential", release))
 	}
+	taken := map[string]bool{}
 	for _, key := range taking {
 		if len(key.CopiedIn) > 0 {
 			warnings = append(warnings, fmt.Sprintf("the value of %s still stands in %s; remove it with kubectl annotate",
 				key.Name, words.Named("annotation", key.CopiedIn)))
+		}
+		taken[key.Name] = true
+	}
+	for _, twins := range o.Secret.Twins {
+		going := slices.IndexFunc(twins, func(name string) bool { return taken[name] })
+		if staying := slices.DeleteFunc(slices.Clone(twins), func(name string) bool { return taken[name] }); going >= 0 && len(staying) > 0 {
+			warnings = append(warnings, fmt.Sprintf("the value of %s still stands under %s; remove that too if the value must go",
+				twins[going], words.Named("key", staying)))
 		}
 	}
 	return warnings

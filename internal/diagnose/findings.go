@@ -1,0 +1,153 @@
+package diagnose
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+)
+
+// The kinds of blocker that are no objects.
+const (
+	FinalizerBlocker = "Finalizer"
+	UnseenBlocker    = "Unseen"
+)
+
+// Cause is a blocker at which the search ends: the thing that a person has to change.
+type Cause struct {
+	v1alpha1.Blocker
+	// Reason is empty for a wait that is in order.
+	Reason v1alpha1.Reason
+	// Permanent is true when no waiting will end it.
+	Permanent bool
+	// Binding is the binding of an admission policy.
+	Binding string
+}
+
+func (c Cause) weight() int {
+	switch {
+	case c.Permanent:
+		return 2
+	case c.Reason != "":
+		return 1
+	case c.Kind == UnseenBlocker:
+		return -1
+	default:
+		return 0
+	}
+}
+
+func causesOf(failure *kube.Failure) []Cause {
+	permanent := slices.Contains([]v1alpha1.Reason{
+		v1alpha1.ReasonAdmissionDenied, v1alpha1.ReasonUnreadable, v1alpha1.ReasonTooLarge, v1alpha1.ReasonNamespaceMissing, v1alpha1.ReasonUnknownKind,
+	}, failure.Reason)
+	var causes []Cause
+	for _, blocker := range failure.Blockers {
+		causes = append(causes, Cause{Blocker: blocker, Reason: failure.Reason, Permanent: permanent, Binding: failure.Binding})
+	}
+	return causes
+}
+
+// distinct keeps the first cause that names each thing.
+func distinct(causes []Cause) []Cause {
+	named := map[string]bool{}
+	return slices.DeleteFunc(slices.Clone(causes), func(c Cause) bool {
+		again := named[subject(c.Blocker)]
+		named[subject(c.Blocker)] = true
+		return again
+	})
+}
+
+// prerequisite is an object that must go before another can. Its role says why.
+type prerequisite struct {
+	Content
+	role string
+}
+
+// findings are what holds one object directly. A status gets their summary, and the plugin a tree of them.
+type findings struct {
+	causes []Cause
+	// doomed are objects that Kubernetes deletes by itself, and users those that it waits for someone to delete.
+	doomed, users []prerequisite
+	// overdue is true when Kubernetes should have let the object go, so that admission was asked about it.
+	overdue bool
+}
+
+func (f findings) isEmpty() bool { return len(f.causes)+len(f.doomed)+len(f.users) == 0 }
+
+// investigate looks into a terminating object.
+func (d *Diagnoser) investigate(ctx context.Context, c Content) findings {
+	var f findings
+	if c.Resource.IsContainer() {
+		f = d.inside(ctx, d.Contents(ctx, *c.Resource, c.Object))
+	} else if awaitsDependents(c.Object) {
+		f = d.dependents(ctx, c)
+	}
+	return d.nearby(ctx, c, f)
+}
+
+// nearby adds to f what can be learnt without a survey.
+func (d *Diagnoser) nearby(ctx context.Context, c Content, f findings) findings {
+	o := c.Object
+	f.users, _ = d.storageUsers(ctx, *c.Resource, o, o.Finalizers) // What cannot be seen is not named.
+	waitsForNode := c.Resource.Is(kube.Pods) && o.GraceSeconds > 0
+	if waitsForNode {
+		f.causes = append(f.causes, d.node(ctx, o)...)
+	}
+	unexplained := leftToKubernetes(o) && f.isEmpty()
+	if d.now().Sub(o.Deleted) < probeAfter {
+		return f
+	}
+	if waitsForNode { // The kubelet ends a Pod with a second DELETE.
+		f.causes = append(f.causes, d.probe(ctx, c, probeDelete)...)
+	}
+	if f.overdue = unexplained || (d.effort.everyFinalizer && len(o.Finalizers) > 0); f.overdue {
+		f.causes = append(f.causes, d.probe(ctx, c, probeUpdate)...)
+	}
+	if unexplained && len(f.causes) == 0 && !d.effort.everyFinalizer {
+		f.causes = d.suspects(ctx, c)
+	}
+	return f
+}
+
+func (d *Diagnoser) readNode(ctx context.Context, name string) (*corev1.Node, error) {
+	return remember(&d.memo, name, func() (*corev1.Node, error) {
+		return kube.GetAs[corev1.Node](ctx, d.client, kube.Nodes, types.NamespacedName{Name: name})
+	})
+}
+
+// nodeOf returns the node of a Pod, if it has one, and what is seen to be wrong with that.
+func (d *Diagnoser) nodeOf(ctx context.Context, o *kube.Object) (name, trouble string) {
+	pod, err := kube.GetAs[corev1.Pod](ctx, d.client, kube.Pods, o.Key())
+	if err != nil || pod.UID != o.UID || pod.Spec.NodeName == "" {
+		return "", ""
+	}
+	node, err := d.readNode(ctx, pod.Spec.NodeName)
+	if errors.Is(err, kube.ErrNotFound) {
+		trouble = "does not exist"
+	} else if err == nil && !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	}) {
+		trouble = "is not Ready"
+	}
+	return pod.Spec.NodeName, trouble
+}
+
+// node names the node whose kubelet a terminating Pod waits for.
+func (d *Diagnoser) node(ctx context.Context, pod *kube.Object) []Cause {
+	name, trouble := d.nodeOf(ctx, pod)
+	if name == "" {
+		return nil
+	}
+	if trouble != "" {
+		trouble = ", but the node " + trouble
+	}
+	return []Cause{{Blocker: v1alpha1.Blocker{Kind: kube.Nodes.Kind, Name: name,
+		Message: "its kubelet must confirm that Pod " + pod.Name + " has stopped" + trouble +
+			"; if the machine is off for good, delete the Pod with gracePeriodSeconds: 0"}}}
+}

@@ -1,0 +1,98 @@
+package diagnose
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+)
+
+// probeAfter is how long Kubernetes gets to finish an object before Excise asks what may keep it from that.
+const probeAfter = 3 * time.Second
+
+// A probe is a dry run of the write that a controller must make, to learn whether admission refuses it.
+type probeKind string
+
+const (
+	probeDelete probeKind = "delete"
+	probeUpdate probeKind = "update"
+)
+
+// probed is the answer to a probe. Without a failure the server would accept the write.
+type probed struct {
+	uid     types.UID
+	failure *kube.Failure
+}
+
+// probeEachKind probes the first live object of each kind.
+func (d *Diagnoser) probeEachKind(ctx context.Context, objects []prerequisite, kind probeKind) []Cause {
+	var causes []Cause
+	done := map[*kube.Resource]bool{}
+	for _, p := range objects {
+		if !done[p.Resource] && isLive(p) && d.mayProbe(ctx, p.Content, kind) {
+			done[p.Resource] = true
+			causes = append(causes, d.probe(ctx, p.Content, kind)...)
+		}
+	}
+	return causes
+}
+
+// probe returns what refuses the write. The first answer for a kind in a namespace stands for the others where it
+// was that nothing answers or that the account may not ask, and once the probes of this diagnoser are used up.
+func (d *Diagnoser) probe(ctx context.Context, c Content, kind probeKind) []Cause {
+	if !d.mayProbe(ctx, c, kind) {
+		return nil
+	}
+	answer, _ := remember(&d.memo, string(kind)+" "+c.Resource.GroupResource().String()+" "+c.Object.Namespace, func() (probed, error) {
+		return probed{c.Object.UID, d.dryRun(ctx, c, kind)}, nil
+	})
+	failure := answer.failure
+	shared := failure != nil && failure.Reason != v1alpha1.ReasonAdmissionDenied
+	if answer.uid != c.Object.UID && !shared && d.probes.Add(1) <= d.effort.probes {
+		failure = d.dryRun(ctx, c, kind)
+	}
+	if failure == nil || !slices.Contains([]v1alpha1.Reason{
+		v1alpha1.ReasonAdmissionDenied, v1alpha1.ReasonWebhookUnavailable, v1alpha1.ReasonNamespaceMissing,
+	}, failure.Reason) {
+		return nil
+	}
+	if len(failure.Blockers) == 0 {
+		return []Cause{{Blocker: c.blocker(failure.Message), Reason: failure.Reason, Permanent: true}}
+	}
+	return causesOf(failure)
+}
+
+func (d *Diagnoser) mayProbe(ctx context.Context, c Content, kind probeKind) bool {
+	if c.Unconvertible != nil || c.Object.Labels[v1alpha1.ProtectLabel] == "true" {
+		return false
+	}
+	if d.guards == nil {
+		return true
+	}
+	why, err := d.guards.Protects(ctx, *c.Resource, c.Object, kind == probeDelete)
+	return why == "" && err == nil
+}
+
+func (d *Diagnoser) dryRun(ctx context.Context, c Content, kind probeKind) *kube.Failure {
+	r, o := *c.Resource, c.Object
+	var err error
+	switch {
+	case kind == probeDelete && o.Terminating():
+		_, err = d.client.Delete(ctx, r, o, v1alpha1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, true)
+	case kind == probeDelete:
+		_, err = d.client.Delete(ctx, r, o, v1alpha1.DeleteOptions{}, true)
+	case o.Terminating():
+		_, err = d.client.Patch(ctx, r, o, kube.GuardLabels(o).RemoveFinalizers(o, o.Finalizers), kube.Detail{}, true)
+	default: // Admission also sees a patch that changes nothing.
+		_, err = d.client.Patch(ctx, r, o, kube.GuardLabels(o), kube.Detail{}, true)
+	}
+	if failure, refused := errors.AsType[*kube.Failure](err); refused {
+		return d.Trace(ctx, r, o, failure)
+	}
+	return nil // An object that has changed or gone meanwhile says nothing about the others.
+}

@@ -1,0 +1,126 @@
+package kube
+
+import (
+	"cmp"
+	"net/http"
+	"regexp"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"excise.dev/excise/api/v1alpha1"
+)
+
+// The kinds of blocker that have no Resource here.
+const (
+	// WebhookBlocker is a webhook whose configuration has not been found.
+	WebhookBlocker = "Webhook"
+	// MutatingPolicyKind is served in different versions by the servers in use.
+	MutatingPolicyKind = "MutatingAdmissionPolicy"
+)
+
+// A webhook chooses the code of its denial and a policy's looks like a failed JSON Patch test, so these are told by
+// the words that the server puts first. They are anchored, because the text after them can quote the object.
+var (
+	webhookDenied = regexp.MustCompile(`^admission webhook "([^"]+)" denied the request`)
+	webhookFailed = regexp.MustCompile(`^Internal error occurred: failed calling webhook "([^"]+)"`)
+	policyDenied  = regexp.MustCompile(`^(?:\S+ (?:"[^"]*" )?is forbidden: )?(ValidatingAdmissionPolicy|policy) ['"]([^'"]+)['"](?: with binding '([^']+)')? denied request`)
+)
+
+// What storage reports comes with code 500 and no reason, like a passing fault, so it too is told by its words.
+var (
+	versionGone = regexp.MustCompile(`request to convert CR from an invalid group/version: [\w.-]+/([\w-]+)`)
+	tooLarge    = regexp.MustCompile(`etcdserver: request is too large|message larger than max`)
+	// These are a wrong or missing key. A KMS plugin that is down says something else, and may come back.
+	undecryptable = regexp.MustCompile(`identity transformer tried to read encrypted data|no matching prefix found|no matching key was found|` +
+		`does not match any of the supported transformers|message authentication failed|invalid padding on input|invalid PKCS7 data|` +
+		`output array was not large enough`)
+	storageKey = regexp.MustCompile(`(?:transform key "|Key: )/[^", ]*/([^", /]+)/([^", /]+)`)
+)
+
+func explainAdmission(r request, status metav1.Status) *Failure {
+	if e := admissionFailure(status.Message, r.String(), quote(r, status)); e != nil {
+		return e
+	}
+	if r.resource.Group != "" && strings.Contains(status.Message, "conversion webhook for") {
+		crd := r.resource.GroupResource().String()
+		return Failf(v1alpha1.ReasonWebhookUnavailable,
+			"the conversion webhook of %s does not answer; restore it, or target the version that is stored: %s", crd, status.Message).
+			With(v1alpha1.Blocker{Kind: CRDs.Kind, Name: crd,
+				Message: "its conversion webhook does not answer; restore it, or set spec.conversion.strategy to None"})
+	}
+	return nil
+}
+
+// admissionFailure takes only names from message. Of the server's words it shows said.
+func admissionFailure(message, action, said string) *Failure {
+	if m := webhookDenied.FindStringSubmatch(message); m != nil {
+		return Failf(v1alpha1.ReasonAdmissionDenied, "webhook %s refuses to %s: %s", m[1], action, said).
+			With(v1alpha1.Blocker{Kind: WebhookBlocker, Name: m[1], Message: said})
+	}
+	if m := webhookFailed.FindStringSubmatch(message); m != nil {
+		return Failf(v1alpha1.ReasonWebhookUnavailable, "webhook %s does not answer: %s", m[1], said).
+			With(v1alpha1.Blocker{Kind: WebhookBlocker, Name: m[1], Message: said})
+	}
+	m := policyDenied.FindStringSubmatch(message)
+	if m == nil {
+		return nil
+	}
+	kind, step := Policies.Kind, "satisfy the policy"
+	if m[1] != kind { // A mutating policy denies only when it cannot be applied.
+		kind, step = MutatingPolicyKind, "mend the policy"
+	}
+	if m[3] != "" {
+		step += ", or delete " + kind + "Binding " + m[3]
+	}
+	e := Failf(v1alpha1.ReasonAdmissionDenied, "policy %s refuses to %s; %s: %s", m[2], action, step, said)
+	e.Binding = m[3]
+	return e.With(v1alpha1.Blocker{Kind: kind, Name: m[2], Message: step + ": " + said})
+}
+
+// explainStorage recognises an object that the server cannot read from etcd, or write to it, however long one waits.
+func explainStorage(r request, status metav1.Status) *Failure {
+	if status.Code != http.StatusInternalServerError && status.Code != http.StatusRequestEntityTooLarge {
+		return nil
+	}
+	object := v1alpha1.Blocker{Kind: r.resource.Kind, Namespace: r.namespace, Name: r.name}
+	if m := versionGone.FindStringSubmatch(status.Message); m != nil {
+		crd := r.resource.GroupResource().String()
+		step := "objects are stored as " + m[1] + ", which it no longer has; add version " + m[1] + " to its spec.versions again"
+		return Failf(v1alpha1.ReasonUnreadable, "the API server cannot %s, because of %s %s: %s", r, CRDs.Kind, crd, step).
+			With(v1alpha1.Blocker{Kind: CRDs.Kind, Name: crd, Message: step})
+	}
+	switch {
+	case undecryptable.MatchString(status.Message):
+		if m := storageKey.FindStringSubmatch(status.Message); m != nil && r.resource.Namespaced {
+			object.Namespace, object.Name = m[1], m[2]
+		} else if m != nil {
+			object.Name = m[2]
+		}
+		object.Name = cmp.Or(object.Name, "(unknown)")
+		object.Message = "it can no longer be decrypted; put its key back into the API server's EncryptionConfiguration or, " +
+			"if that is lost, delete the object from etcd"
+		return Failf(v1alpha1.ReasonUnreadable, "the API server cannot %s, because of %s: %s", r,
+			v1alpha1.ObjectReference{Kind: object.Kind, Namespace: object.Namespace, Name: object.Name}, object.Message).With(object)
+	case r.name != "" && r.method != http.MethodGet && (tooLarge.MatchString(status.Message) || status.Code == http.StatusRequestEntityTooLarge):
+		object.Message = "it is too large to be written again; patch a large field or annotation out of it first"
+		return Failf(v1alpha1.ReasonTooLarge, "the API server cannot %s: %s", r, object.Message).With(object)
+	}
+	return nil
+}
+
+// Reported returns the causes in the message of a Namespace's condition NamespaceDeletionContentFailure, which joins
+// the errors that its controller got. Those can quote a Secret, so only the names of webhooks and policies are taken.
+func Reported(message string) []*Failure {
+	const said = "so the namespace's conditions say"
+	var failures []*Failure
+	_, message, _ = strings.Cut(message, " remaining: ")
+	for part := range strings.SplitSeq(message, ", ") {
+		if e := admissionFailure(part, "let Kubernetes empty the namespace", said); e != nil {
+			failures = append(failures, e)
+		} else if tooLarge.MatchString(part) {
+			failures = append(failures, Failf(v1alpha1.ReasonTooLarge, "an object is too large to be written again"))
+		}
+	}
+	return failures
+}
