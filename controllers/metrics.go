@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/lifecycle"
+	"excise.dev/excise/internal/status"
 	"excise.dev/excise/internal/watch"
 )
 
@@ -49,14 +49,14 @@ type stalledGauge struct {
 	gauge   *prometheus.GaugeVec
 }
 
-func (s *stalledGauge) set(kind string, removal types.NamespacedName, status *v1alpha1.RemovalStatus) {
+func (s *stalledGauge) set(kind string, removal types.NamespacedName, current *v1alpha1.RemovalStatus) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	key := stalledKey{kind, removal}
 	previous, was := s.reasons[key]
 	delete(s.reasons, key)
-	if lifecycle.IsStalled(status) {
-		s.reasons[key] = lifecycle.Ready(status).Reason
+	if status.IsStalled(current) {
+		s.reasons[key] = status.Ready(current).Reason
 		s.gauge.WithLabelValues(kind, s.reasons[key]).Inc()
 	}
 	if was {

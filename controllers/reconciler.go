@@ -3,11 +3,11 @@ package controllers
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
@@ -15,131 +15,163 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/action"
+	"excise.dev/excise/internal/engine"
+	"excise.dev/excise/internal/identity"
 	"excise.dev/excise/internal/kube"
-	"excise.dev/excise/internal/lifecycle"
-	"excise.dev/excise/internal/run"
+	"excise.dev/excise/internal/status"
 )
 
 // catchUp is how long the cache gets to show the write that a conflict revealed.
 const catchUp = 20 * time.Millisecond
 
-// reconciler serves one kind of removal.
-type reconciler struct {
-	kind       string
-	newRemoval func() v1alpha1.Removal
-	newAction  action.Factory
-
-	engine *run.Engine
-	client client.Client
-	live   client.Reader
-	events events.EventRecorder
-	slots  slots
+// host is what the reconcilers of all kinds share.
+type host struct {
+	// engine has the parts of a run's configuration that do not depend on the removal.
+	engine    engine.Config
+	connector *kube.Connector
+	identity  *identity.Resolver
+	client    client.Client
+	live      client.Reader
+	events    events.EventRecorder
 }
 
-// Reconcile makes one pass over a removal and stores its status.
-func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	// The slot is entered before the removal is read, so that no edit falls between the two.
-	one, pass := r.slots.enter(ctx, req.NamespacedName)
-	defer r.slots.leave(req.NamespacedName)
+// reconciler serves one kind of removal. It never waits for a run: that works on goroutines of its own, and asks
+// for a reconcile when it has a new snapshot.
+type reconciler struct {
+	*host
+	kind       string
+	newRemoval func() v1alpha1.Removal
+	runs       runs
+}
 
-	next, err := r.reconcile(ctx, pass, one, req.NamespacedName)
+// Reconcile keeps a removal's run in step with its spec, and its status in step with the run.
+func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	next, err := r.reconcile(ctx, req.NamespacedName)
 	switch {
 	case apierrors.IsNotFound(err):
-		r.forget(one, req.NamespacedName)
+		r.runs.drop(req.NamespacedName)
+		stalled.set(r.kind, req.NamespacedName, &v1alpha1.RemovalStatus{})
 		return reconcile.Result{}, nil
 	case apierrors.IsConflict(err):
 		return reconcile.Result{RequeueAfter: catchUp}, nil
-	case err != nil || next.Equal(lifecycle.Never):
+	case err != nil || next.Equal(engine.Never):
 		return reconcile.Result{}, err
 	default:
 		return reconcile.Result{RequeueAfter: max(next.Sub(r.engine.Clock.Now()), time.Nanosecond)}, nil
 	}
 }
 
-func (r *reconciler) reconcile(ctx, pass context.Context, one *slot, key types.NamespacedName) (time.Time, error) {
-	removal, err := r.read(ctx, one, key)
+func (r *reconciler) reconcile(ctx context.Context, key types.NamespacedName) (time.Time, error) {
+	state := r.runs.get(key)
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	removal, err := r.read(ctx, state, key)
 	if err != nil {
 		return time.Time{}, err
 	}
-	if removal.GetDeletionTimestamp() != nil {
-		r.forget(one, key)
-		return lifecycle.Never, nil
+	current, err := r.sync(ctx, state, key, removal)
+	if err != nil || !current {
+		return engine.Never, err
 	}
-	status, err := lifecycle.Observe(removal, r.engine.Clock.Now())
-	if err != nil {
-		return time.Time{}, err
-	}
-
-	next, planned := lifecycle.Never, lifecycle.HasPlan(status)
-	if !lifecycle.Closed(status) {
-		log := logr.FromContextOrDiscard(ctx).WithValues("removalUID", removal.GetUID())
-		next = r.session(one, key, removal, status).Pass(logr.NewContext(pass, log), removal, status)
-	}
-	expiry := noteExpiry(removal, status)
-
-	stored, held, err := r.store(ctx, one, removal, status)
-	// A plan counts only once it is stored, and a run is over only once that is.
-	once := removal.GetCommonSpec().Mode != v1alpha1.ModeContinuous
-	if (err != nil && once && !planned) || (err == nil && lifecycle.Closed(status)) {
-		r.slots.clear(one)
-	}
+	var expiry time.Time
+	expiry, state.status.Warnings = status.Expiry(removal, state.status)
+	stored, heldUntil, err := r.store(ctx, state, removal)
 	if err != nil {
 		return time.Time{}, err
 	}
 	stalled.set(r.kind, key, stored.GetStatus())
-	if !expiry.After(r.engine.Clock.Now()) {
-		return lifecycle.Never, r.expire(ctx, stored)
+	if status.Closed(state.status) && state.written == nil {
+		r.runs.drop(key)
 	}
-	return lifecycle.Sooner(lifecycle.Sooner(next, held), expiry), nil
+	if !expiry.After(r.engine.Clock.Now()) {
+		return engine.Never, r.expire(ctx, stored)
+	}
+	return engine.Sooner(heldUntil, expiry), nil
 }
 
-// read returns the removal, never in a version that would make a run repeat what it has done.
-func (r *reconciler) read(ctx context.Context, one *slot, key types.NamespacedName) (v1alpha1.Removal, error) {
+// read returns the removal, never in a version that would make a run repeat what it has done, and starts the state
+// from it if need be.
+func (r *reconciler) read(ctx context.Context, state *runState, key types.NamespacedName) (v1alpha1.Removal, error) {
 	removal := r.newRemoval()
 	if err := r.client.Get(ctx, key, removal); err != nil {
 		return nil, err
 	}
-	if w := one.written; w != nil && kube.Older(removal.GetResourceVersion(), w.GetResourceVersion()) {
+	if w := state.written; w != nil && kube.Older(removal.GetResourceVersion(), w.GetResourceVersion()) {
 		return w, nil
 	}
-	one.written = nil
+	state.written = nil
+	if state.uid == removal.GetUID() && (state.origin == nil || equality.Semantic.DeepEqual(state.origin, removal.GetStatus())) {
+		return removal, nil
+	}
+	r.runs.execute(ctx, state, nil, kube.Account{}, engine.Config{})
+	state.uid, state.origin, state.unstored, state.records = "", removal.GetStatus(), nil, nil
 	// The cache may still show the plan of a run that has finished. Any other stale status leads only to a
 	// conflict, before a target is written to.
-	if one.session == nil && lifecycle.HasPlan(removal.GetStatus()) {
+	if status.HasPlan(removal.GetStatus()) {
 		removal = r.newRemoval()
-		return removal, r.live.Get(ctx, key, removal)
+		if err := r.live.Get(ctx, key, removal); err != nil {
+			return nil, err
+		}
+		state.origin, state.written = nil, removal
 	}
+	state.uid, state.status = removal.GetUID(), removal.GetStatus()
 	return removal, nil
 }
 
-func (r *reconciler) session(one *slot, key types.NamespacedName, removal v1alpha1.Removal, status *v1alpha1.RemovalStatus) *run.Session {
-	session := one.session
-	if session == nil || !session.Serves(status) {
-		session = r.engine.NewSession(status, run.Hooks{
-			Kind: r.kind, NewAction: r.newAction, Wake: r.slots.waker(key),
-			Count: func(outcome v1alpha1.Outcome, n int64) {
-				objects.WithLabelValues(r.kind, string(outcome)).Add(float64(n))
-			},
-		})
+// sync starts, restarts or stops the run, and brings state.status up to date. It reports false while the run has
+// nothing to say of the present generation.
+func (r *reconciler) sync(ctx context.Context, state *runState, key types.NamespacedName, removal v1alpha1.Removal) (bool, error) {
+	now := r.engine.Clock.Now()
+	next, fresh, err := status.Begin(removal, state.status, now)
+	if err == nil {
+		next.Admission, err = r.identity.Admit(ctx, removal, state.status)
 	}
-	r.slots.assign(one, session, r.engine.Identity.Account(removal))
-	return session
+	if err != nil {
+		return false, err
+	}
+	run := state.run
+	switch {
+	case status.Closed(next):
+		run = nil
+	case fresh:
+		run, state.unstored, state.records = engine.New(nil), nil, nil
+	case run == nil:
+		records, err := r.readRecords(ctx, state, removal, next)
+		if err != nil {
+			return false, err
+		}
+		run = engine.New(status.Restore(removal, next, records))
+	case !equality.Semantic.DeepEqual(next.Admission, state.status.Admission):
+		r.runs.interrupt(key)
+	}
+	state.status = next
+	ctx = logr.NewContext(ctx, logr.FromContextOrDiscard(ctx).WithValues("removalUID", removal.GetUID()))
+	r.runs.execute(ctx, state, run, r.identity.Account(removal), r.configure(key, removal, next))
+	if run == nil {
+		return true, nil
+	}
+	snapshot := run.Snapshot()
+	if snapshot == nil || snapshot.Generation != removal.GetGeneration() {
+		return false, nil
+	}
+	state.status, state.unstored = status.Render(removal, next, snapshot, now), snapshot
+	return true, nil
 }
 
-func (r *reconciler) forget(one *slot, key types.NamespacedName) {
-	r.slots.clear(one)
-	stalled.set(r.kind, key, &v1alpha1.RemovalStatus{})
-}
-
-// noteExpiry returns when the removal is to be deleted, and keeps the warning about an ignored TTL current.
-func noteExpiry(removal v1alpha1.Removal, status *v1alpha1.RemovalStatus) time.Time {
-	expiry, warning := lifecycle.Expiry(removal, status)
-	status.Warnings = slices.DeleteFunc(status.Warnings, func(w string) bool { return strings.HasPrefix(w, lifecycle.TTLIgnored) })
-	if warning != "" {
-		status.Warnings = append(status.Warnings, warning)
+func (r *reconciler) configure(key types.NamespacedName, removal v1alpha1.Removal, current *v1alpha1.RemovalStatus) engine.Config {
+	config, admission := r.engine, current.Admission
+	if removal.GetDeletionTimestamp() != nil {
+		removal = removal.DeepCopyObject().(v1alpha1.Removal) //nolint:forcetypeassert // A copy has the type of its original.
+		removal.GetCommonSpec().Suspend = true
 	}
-	return expiry
+	config.Removal, config.Since = removal, current.Run.Since.Time
+	config.Notify = func() { r.runs.enqueue(key) }
+	config.Count = func(outcome v1alpha1.Outcome) { objects.WithLabelValues(r.kind, string(outcome)).Inc() }
+	config.Connect = func(ctx context.Context) (*kube.Client, error) {
+		account, err := r.identity.Resolve(ctx, removal, admission)
+		return r.connector.As(account, fmt.Sprintf("%s %s %s", r.kind, key, removal.GetUID())), err
+	}
+	return config
 }
 
 func (r *reconciler) expire(ctx context.Context, removal v1alpha1.Removal) error {
@@ -148,5 +180,32 @@ func (r *reconciler) expire(ctx context.Context, removal v1alpha1.Removal) error
 		return fmt.Errorf("deleting the removal after its TTL: %w", err)
 	}
 	logr.FromContextOrDiscard(ctx).Info("Deleted the removal after its TTL", "removalUID", removal.GetUID())
+	return nil
+}
+
+// Start waits for the manager to stop, and then stores how far each run has come.
+func (r *reconciler) Start(ctx context.Context) error {
+	<-ctx.Done()
+	var stopping sync.WaitGroup
+	r.runs.each(func(key types.NamespacedName, state *runState) {
+		run, done := state.run, state.done
+		state.interrupt()
+		stopping.Go(func() {
+			<-done
+			state.mu.Lock()
+			defer state.mu.Unlock()
+			removal, err := r.read(context.WithoutCancel(ctx), state, key)
+			if snapshot := run.Snapshot(); err == nil && state.run == run && snapshot != nil && snapshot.Generation == removal.GetGeneration() {
+				if !status.Closed(state.status) {
+					state.status, state.unstored = status.Render(removal, state.status, snapshot, r.engine.Clock.Now()), snapshot
+				}
+				_, _, err = r.store(ctx, state, removal)
+			}
+			if client.IgnoreNotFound(err) != nil {
+				logr.FromContextOrDiscard(ctx).Error(err, "Could not store a run's progress", "kind", r.kind, "removal", key.String())
+			}
+		})
+	})
+	stopping.Wait()
 	return nil
 }

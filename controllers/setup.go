@@ -1,4 +1,4 @@
-// Package controllers connects removals of every kind to the shared lifecycle, and stores their status.
+// Package controllers hosts the engine in the operator: it runs the removals of every kind, and stores their status.
 package controllers
 
 import (
@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -21,13 +22,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/action"
-	"excise.dev/excise/internal/action/finalizer"
-	"excise.dev/excise/internal/action/resource"
-	"excise.dev/excise/internal/action/secretkey"
+	"excise.dev/excise/internal/engine"
 	"excise.dev/excise/internal/identity"
 	"excise.dev/excise/internal/kube"
-	"excise.dev/excise/internal/run"
 	"excise.dev/excise/internal/target"
 	"excise.dev/excise/internal/watch"
 )
@@ -66,46 +63,60 @@ func NewManager(config *rest.Config, base manager.Options, options Options) (man
 	if err != nil {
 		return nil, err
 	}
-	engine := &run.Engine{
-		Connector: connector, Watches: watch.NewHub(connector), Clock: clock.RealClock{}, Concurrency: options.Concurrency,
-		Guards: &target.Guards{
-			Cache: mgr.GetCache(), Live: mgr.GetAPIReader(), Namespace: options.Namespace, Installation: options.AdmissionPolicy,
+	shared := &host{
+		connector: connector, client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder(kube.FieldManager),
+		engine: engine.Config{
+			Watches: watch.NewHub(connector), Clock: clock.RealClock{}, Concurrency: options.Concurrency,
+			Guards: &target.Guards{NamespaceLabels: namespaceLabels(mgr), Namespace: options.Namespace, Installation: options.AdmissionPolicy},
 		},
-		Identity: &identity.Resolver{
+		identity: &identity.Resolver{
 			Cache: mgr.GetCache(), Live: mgr.GetAPIReader(), Namespace: options.Namespace,
 			Admin: options.AdminServiceAccount, Editor: options.EditorServiceAccount,
 			Policy: options.AdmissionPolicy, RequirePolicy: options.RequireAdmissionPolicy,
 		},
 	}
 	return mgr, errors.Join(
-		registerMetrics(engine.Watches),
-		register(mgr, engine, finalizer.New),
-		register(mgr, engine, secretkey.New),
-		register(mgr, engine, resource.New),
+		registerMetrics(shared.engine.Watches),
+		register[v1alpha1.FinalizerRemoval](mgr, shared, &v1alpha1.FinalizerRemovalList{}),
+		register[v1alpha1.SecretKeyRemoval](mgr, shared, &v1alpha1.SecretKeyRemovalList{}),
+		register[v1alpha1.ResourceRemoval](mgr, shared, &v1alpha1.ResourceRemovalList{}),
 	)
 }
 
-// register starts a controller for the kind of removal that newAction takes.
+// namespaceMetadata returns an empty object to read a Namespace's metadata into.
+func namespaceMetadata() *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kube.Namespaces.Kind}}
+}
+
+// namespaceLabels reads for the guards, as the operator's own account.
+func namespaceLabels(mgr manager.Manager) func(context.Context, string, bool) (map[string]string, bool, error) {
+	return func(ctx context.Context, name string, live bool) (map[string]string, bool, error) {
+		var reader client.Reader = mgr.GetCache()
+		if live {
+			reader = mgr.GetAPIReader()
+		}
+		namespace := namespaceMetadata()
+		err := reader.Get(ctx, client.ObjectKey{Name: name}, namespace)
+		return namespace.Labels, err == nil, client.IgnoreNotFound(err)
+	}
+}
+
+// register starts a controller for one kind of removal.
 func register[T any, R interface {
 	*T
 	v1alpha1.Removal
-}](mgr manager.Manager, engine *run.Engine, newAction func(R, kube.Resource) (action.Action, error)) error {
+}](mgr manager.Manager, shared *host, list client.ObjectList) error {
 	gvk, err := mgr.GetClient().GroupVersionKindFor(R(new(T)))
 	if err != nil {
 		return err
 	}
-	r := &reconciler{
-		kind: gvk.Kind, engine: engine, client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder(kube.FieldManager),
-		newRemoval: func() v1alpha1.Removal { return R(new(T)) },
-		newAction: func(removal v1alpha1.Removal, resource kube.Resource) (action.Action, error) {
-			return newAction(removal.(R), resource) //nolint:forcetypeassert // It came from newRemoval.
-		},
-	}
+	r := &reconciler{host: shared, kind: gvk.Kind, newRemoval: func() v1alpha1.Removal { return R(new(T)) }}
+	r.runs.all = map[types.NamespacedName]*runState{}
 	// Asking for the informer now makes a missing CRD an error at the start, and keeps a standby replica warm.
 	if _, err := mgr.GetCache().GetInformer(context.Background(), r.newRemoval()); err != nil {
 		return fmt.Errorf("watching %s; is the chart installed? %w", r.kind, err)
 	}
-	return r.watch(mgr)
+	return errors.Join(r.watch(mgr, list), mgr.Add(r))
 }
 
 // trim drops from the operator's caches what it never reads.

@@ -5,122 +5,121 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/engine"
 	"excise.dev/excise/internal/kube"
-	"excise.dev/excise/internal/lifecycle"
-	"excise.dev/excise/internal/words"
+	"excise.dev/excise/internal/status"
 )
 
 const (
-	// progressEvery spaces the status writes that bring only new counts and results.
-	progressEvery = time.Second
-	// announceEvery spaces the events of a run that has not ended.
-	announceEvery = time.Minute
+	// Writes that bring only new counts and results are spaced by progressEvery, and by more for a large plan, which
+	// each of them carries.
+	progressEvery    = time.Second
+	progressPerEntry = 700 * time.Microsecond
+	progressAtLeast  = 10 * time.Second
 	// storeTimeout also bounds the last write after SIGTERM.
 	storeTimeout = 15 * time.Second
-	maxEventNote = 1024
 )
 
-// store writes the status if it has changed, and returns the removal as it is stored. If the write is put off, it
-// also returns until when.
-func (r *reconciler) store(ctx context.Context, one *slot, removal v1alpha1.Removal, status *v1alpha1.RemovalStatus,
-) (stored v1alpha1.Removal, heldUntil time.Time, err error) {
-	before := removal.GetStatus()
-	if equality.Semantic.DeepEqual(before, status) {
-		return removal, lifecycle.Never, nil
+// store writes the records and the status, as far as they have changed, and commits the snapshot that they show. It
+// returns the removal as it is stored and, if the write is put off, until when.
+func (r *reconciler) store(ctx context.Context, state *runState, removal v1alpha1.Removal) (stored v1alpha1.Removal, heldUntil time.Time, err error) {
+	before, snapshot := removal.GetStatus(), state.unstored
+	if snapshot != nil {
+		until := state.writtenAt.Add(min(progressEvery+time.Duration(snapshot.Entries)*progressPerEntry, progressAtLeast))
+		if onlyProgress(before, state.status) && !snapshot.AwaitsCommit && r.engine.Clock.Now().Before(until) && ctx.Err() == nil {
+			return removal, until, nil
+		}
+		if err := r.writeRecords(context.WithoutCancel(ctx), state, removal); err != nil {
+			return nil, time.Time{}, r.recordsFailed(ctx, state, removal, err)
+		}
 	}
-	now := r.engine.Clock.Now()
-	if until := one.writtenAt.Add(progressEvery); onlyProgress(before, status) && now.Before(until) && ctx.Err() == nil {
-		return removal, until, nil
+	if stored, err = r.write(ctx, state, removal, state.status); err != nil {
+		return nil, time.Time{}, err
 	}
+	if snapshot != nil && state.run != nil {
+		state.run.Commit(snapshot)
+	}
+	state.unstored = nil
+	return stored, engine.Never, nil
+}
 
-	// The resourceVersion keeps this status off a removal that was edited, or recreated under its name.
-	patch, err := json.Marshal(struct {
-		metav1.TypeMeta `json:",inline"`
-		Metadata        metav1.ObjectMeta       `json:"metadata"`
-		Status          *v1alpha1.RemovalStatus `json:"status"`
-	}{
-		metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: r.kind},
-		metav1.ObjectMeta{Namespace: removal.GetNamespace(), Name: removal.GetName(), ResourceVersion: removal.GetResourceVersion()},
-		status,
-	})
+// recordsFailed says in the status why a run cannot begin or end, if the server refuses its records.
+func (r *reconciler) recordsFailed(ctx context.Context, state *runState, removal v1alpha1.Removal, cause error) error {
+	err := fmt.Errorf("writing the RemovalRecords: %v", cause) //nolint:errorlint // A 404 or 409 here is not the removal's.
+	if !apierrors.IsForbidden(cause) && !apierrors.IsInvalid(cause) && !apierrors.IsBadRequest(cause) {
+		return err
+	}
+	refused, _, beginErr := status.Begin(removal, removal.GetStatus(), state.status.Run.Since.Time)
+	if beginErr == nil && !status.Closed(refused) {
+		refused.Admission = state.status.Admission
+		status.Conclude(refused, status.Verdict{State: status.Stalled, Reason: v1alpha1.ReasonAdmissionDenied, Message: "A run of this size keeps its results " +
+			"in RemovalRecords, and the operator cannot write them; check its ClusterRole and the namespace's quotas and policies: " + cause.Error()}, r.engine.Clock.Now())
+		_, _ = r.write(ctx, state, removal, refused) // It is tried again with the records.
+	}
+	return err
+}
+
+// write stores a status if it has changed. The resourceVersion keeps it off a removal that was edited, or recreated
+// under its name.
+func (r *reconciler) write(ctx context.Context, state *runState, removal v1alpha1.Removal, next *v1alpha1.RemovalStatus) (v1alpha1.Removal, error) {
+	if equality.Semantic.DeepEqual(removal.GetStatus(), next) {
+		return removal, nil
+	}
+	patch, options, err := r.statusPatch(removal, next)
 	if err != nil {
-		return nil, time.Time{}, fmt.Errorf("encoding the status: %w", err)
+		return nil, fmt.Errorf("encoding the status: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
-	stored = r.newRemoval()
+	stored := r.newRemoval()
 	stored.SetNamespace(removal.GetNamespace())
 	stored.SetName(removal.GetName())
-	err = r.client.Status().Patch(ctx, stored, client.RawPatch(types.ApplyPatchType, patch), client.FieldOwner(kube.FieldManager), client.ForceOwnership)
-	if err != nil {
-		return nil, time.Time{}, fmt.Errorf("writing the status: %w", err)
+	if err := r.client.Status().Patch(ctx, stored, patch, append(options, client.FieldOwner(kube.FieldManager))...); err != nil {
+		return nil, fmt.Errorf("writing the status: %w", err)
 	}
-	one.written, one.writtenAt = stored, r.engine.Clock.Now()
-	r.announce(one, stored, before, now)
-	return stored, lifecycle.Never, nil
+	state.origin, state.written, state.writtenAt = nil, stored, r.engine.Clock.Now()
+	r.announce(state, stored, removal.GetStatus(), state.writtenAt)
+	return stored, nil
+}
+
+// statusPatch is a server-side apply, unless anyone else has written to the status, as a restore from a backup does.
+// An apply would leave their fields and conditions in place, so then the status is replaced whole.
+func (r *reconciler) statusPatch(removal v1alpha1.Removal, next *v1alpha1.RemovalStatus) (client.Patch, []client.SubResourcePatchOption, error) {
+	writers := slices.DeleteFunc(slices.Clone(removal.GetManagedFields()), func(e metav1.ManagedFieldsEntry) bool { return e.Subresource != "status" })
+	blank := equality.Semantic.DeepEqual(removal.GetStatus(), &v1alpha1.RemovalStatus{ObservedGeneration: removal.GetStatus().ObservedGeneration})
+	if (len(writers) == 0 && blank) || (len(writers) == 1 && writers[0].Manager == kube.FieldManager && writers[0].Operation == metav1.ManagedFieldsOperationApply) {
+		body, err := json.Marshal(struct {
+			metav1.TypeMeta `json:",inline"`
+			Metadata        metav1.ObjectMeta       `json:"metadata"`
+			Status          *v1alpha1.RemovalStatus `json:"status"`
+		}{
+			metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: r.kind},
+			metav1.ObjectMeta{Namespace: removal.GetNamespace(), Name: removal.GetName(), ResourceVersion: removal.GetResourceVersion()},
+			next,
+		})
+		return client.RawPatch(types.ApplyPatchType, body), []client.SubResourcePatchOption{client.ForceOwnership}, err
+	}
+	whole, err := json.Marshal(next)
+	return client.RawPatch(types.JSONPatchType, fmt.Appendf(nil,
+		`[{"op":"replace","path":"/metadata/resourceVersion","value":%q},{"op":"add","path":"/status","value":%s}]`, removal.GetResourceVersion(), whole)), nil, err
 }
 
 // onlyProgress reports whether two statuses differ in nothing that a client waits for or a restart depends on.
 func onlyProgress(before, after *v1alpha1.RemovalStatus) bool {
 	return before.ObservedGeneration == after.ObservedGeneration && before.Run != nil && before.Run.RemovalUID == after.Run.RemovalUID &&
-		lifecycle.HasPlan(before) == lifecycle.HasPlan(after) && !lifecycle.Closed(after) && sameState(before, after)
+		status.HasPlan(before) == status.HasPlan(after) && !status.Closed(after) && sameState(before, after) &&
+		equality.Semantic.DeepEqual(before.Admission, after.Admission)
 }
 
 func sameState(a, b *v1alpha1.RemovalStatus) bool {
-	return lifecycle.Ready(a).Reason == lifecycle.Ready(b).Reason && lifecycle.IsStalled(a) == lifecycle.IsStalled(b)
-}
-
-// announce sends the events, and takes the measure, that follow from a status which has been stored.
-func (r *reconciler) announce(one *slot, removal v1alpha1.Removal, before *v1alpha1.RemovalStatus, now time.Time) {
-	after := removal.GetStatus()
-	ready := lifecycle.Ready(after)
-	send := func(eventType, reason, note string) {
-		r.events.Eventf(removal, nil, eventType, reason, "Remove", "%s", words.Clip(note, maxEventNote))
-	}
-	eventType := corev1.EventTypeNormal
-	if lifecycle.IsStalled(after) {
-		eventType = corev1.EventTypeWarning
-	}
-	sameRun := before.Run != nil && before.Run.Fingerprint == after.Run.Fingerprint && before.Run.RemovalUID == after.Run.RemovalUID &&
-		(!before.Run.Abandoned || before.ObservedGeneration == after.ObservedGeneration)
-	rested := now.Sub(one.announced) > announceEvery
-	switch {
-	case lifecycle.Closed(after) && (!sameRun || !lifecycle.Closed(before)):
-		send(eventType, ready.Reason, ready.Message)
-		began := after.StartTime.Time
-		if since := after.Run.Since.Time; since.Sub(began) < time.Second { // This one is not cut to seconds.
-			began = since
-		}
-		runDuration.WithLabelValues(r.kind, ready.Reason).Observe(now.Sub(began).Seconds())
-	case lifecycle.IsStalled(after) && !sameState(before, after) && (rested || one.lastWarning != ready.Reason):
-		one.announced, one.lastWarning = now, ready.Reason
-		send(eventType, ready.Reason, ready.Message)
-	case ready.Reason == string(v1alpha1.ReasonSuspended) && !sameState(before, after):
-		send(eventType, ready.Reason, ready.Message)
-	case ready.Reason == string(v1alpha1.ReasonWatching) && rested && changed(after) > changed(before):
-		one.announced = now
-		send(eventType, "Changed", "Changed "+words.Count(changed(after), "object")+" so far")
-	}
-	for _, warning := range after.Warnings {
-		if strings.HasPrefix(warning, lifecycle.TTLIgnored) && !slices.Contains(before.Warnings, warning) {
-			send(corev1.EventTypeWarning, "TTLIgnored", warning)
-		}
-	}
-}
-
-func changed(status *v1alpha1.RemovalStatus) int64 {
-	if status.Summary == nil {
-		return 0
-	}
-	return status.Summary.Changed
+	return status.Ready(a).Reason == status.Ready(b).Reason && status.IsStalled(a) == status.IsStalled(b)
 }

@@ -2,12 +2,15 @@ package controllers
 
 import (
 	"context"
-	"maps"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,20 +22,27 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/identity"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/status"
 	"excise.dev/excise/internal/target"
 )
 
-// workers is large because a worker mostly waits: it is requests that are limited, and a removal that waits on a
-// webhook must not keep another from its turn.
-const workers = 128
+// workers only read removals and write their status.
+const workers = 32
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-// watch sets up everything that starts or interrupts a pass.
-func (r *reconciler) watch(mgr manager.Manager) error {
+// watch sets up everything that starts or interrupts a run.
+func (r *reconciler) watch(mgr manager.Manager, list client.ObjectList) error {
 	log := mgr.GetLogger().WithValues("kind", r.kind)
+	var attached atomic.Pointer[queue]
+	r.runs.enqueue = func(key types.NamespacedName) {
+		if q := attached.Load(); q != nil { // Until then no worker runs, and every removal is still to be reconciled.
+			(*q).Add(reconcile.Request{NamespacedName: key})
+		}
+	}
 	b := builder.ControllerManagedBy(mgr).
 		Named(strings.ToLower(r.kind)).
 		WithOptions(controller.Options{
@@ -47,58 +57,81 @@ func (r *reconciler) watch(mgr manager.Manager) error {
 		}).
 		For(r.newRemoval(), builder.WithPredicates(r.edits())).
 		WatchesRawSource(source.Func(func(_ context.Context, q queue) error {
-			r.slots.attach(q)
+			attached.Store(&q)
 			return nil
 		})).
-		WatchesMetadata(target.Namespace(), handler.Funcs{
+		WatchesMetadata(namespaceMetadata(), handler.Funcs{
 			UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ queue) {
 				if target.IsProtected(e.ObjectOld.GetLabels()) != target.IsProtected(e.ObjectNew.GetLabels()) {
-					r.slots.recheck()
+					r.runs.each(func(_ types.NamespacedName, state *runState) { state.run.Recheck() })
 				}
 			},
 		}).
-		WatchesMetadata(identity.ServiceAccount(), onChange(false, func(o client.Object) {
-			r.slots.restart(func(a kube.Account) bool { return a.Namespace == o.GetNamespace() && a.Name == o.GetName() })
+		WatchesMetadata(identity.ServiceAccount(), onChange(false, func(_ context.Context, o client.Object) {
+			r.runs.restart(func(a kube.Account) bool { return a.Namespace == o.GetNamespace() && a.Name == o.GetName() })
 		}))
-	if r.engine.Identity.RequirePolicy {
-		all := onChange(true, func(client.Object) { r.slots.restart(func(kube.Account) bool { return true }) })
+	if r.identity.RequirePolicy {
+		all := onChange(true, func(ctx context.Context, _ client.Object) {
+			r.runs.restart(func(kube.Account) bool { return true })
+			r.enqueueAll(ctx, list)
+		})
 		b = b.Watches(&admissionv1.ValidatingAdmissionPolicy{}, all).Watches(&admissionv1.ValidatingAdmissionPolicyBinding{}, all)
 	}
 	return b.Complete(r)
 }
 
-// edits passes over the controller's own status writes, and stops a pass whose removal is no longer as it was.
+// enqueueAll has finished removals too note that the policy has changed, so that their next edit is known to be checked.
+func (r *reconciler) enqueueAll(ctx context.Context, empty client.ObjectList) {
+	list, _ := empty.DeepCopyObject().(client.ObjectList)
+	err := r.client.List(ctx, list, client.UnsafeDisableDeepCopy)
+	if err == nil {
+		err = meta.EachListItem(list, func(item runtime.Object) error {
+			removal, err := meta.Accessor(item)
+			if err == nil {
+				r.runs.enqueue(types.NamespacedName{Namespace: removal.GetNamespace(), Name: removal.GetName()})
+			}
+			return err
+		})
+	}
+	if err != nil {
+		logr.FromContextOrDiscard(ctx).Error(err, "Could not list the removals after a change of the admission policy")
+	}
+}
+
+// edits stops a run at once when its removal is no longer as it was, and saves a closed run's status from being
+// overwritten.
 func (r *reconciler) edits() predicate.Predicate {
 	return predicate.Funcs{
 		UpdateFunc: func(e event.UpdateEvent) bool {
-			before, after := e.ObjectOld, e.ObjectNew
-			if before.GetUID() != after.GetUID() || before.GetGeneration() != after.GetGeneration() || after.GetDeletionTimestamp() != nil {
-				r.slots.interrupt(client.ObjectKeyFromObject(after))
-				return true
+			before, _ := e.ObjectOld.(v1alpha1.Removal)
+			key, last := client.ObjectKeyFromObject(before), before.GetStatus()
+			if before.GetUID() != e.ObjectNew.GetUID() || before.GetGeneration() != e.ObjectNew.GetGeneration() {
+				r.runs.interrupt(key)
+			} else if status.Closed(last) && last.Run.RemovalUID == before.GetUID() && last.ObservedGeneration == before.GetGeneration() {
+				r.runs.remember(key, before)
 			}
-			// These decide whether the TTL applies.
-			return !maps.Equal(before.GetLabels(), after.GetLabels()) || !maps.Equal(before.GetAnnotations(), after.GetAnnotations())
+			return true
 		},
 		DeleteFunc: func(e event.DeleteEvent) bool {
-			r.slots.interrupt(client.ObjectKeyFromObject(e.Object))
+			r.runs.interrupt(client.ObjectKeyFromObject(e.Object))
 			return true
 		},
 	}
 }
 
 // onChange calls react when an object comes or goes and, if asked, when its spec changes.
-func onChange(edits bool, react func(client.Object)) handler.EventHandler {
+func onChange(edits bool, react func(context.Context, client.Object)) handler.EventHandler {
 	return handler.Funcs{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, _ queue) {
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, _ queue) {
 			if !e.IsInInitialList {
-				react(e.Object)
+				react(ctx, e.Object)
 			}
 		},
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ queue) {
-			if edits && e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() {
-				react(e.ObjectNew)
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, _ queue) {
+			if edits && (e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || e.ObjectOld.GetUID() != e.ObjectNew.GetUID()) {
+				react(ctx, e.ObjectNew)
 			}
 		},
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ queue) { react(e.Object) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, _ queue) { react(ctx, e.Object) },
 	}
 }

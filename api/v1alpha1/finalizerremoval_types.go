@@ -57,6 +57,7 @@ type FinalizerRemovalSpec struct {
 // +kubebuilder:printcolumn:name="Changed",type=integer,JSONPath=".status.summary.changed"
 // +kubebuilder:printcolumn:name="Pending",type=integer,JSONPath=".status.summary.pending"
 // +kubebuilder:printcolumn:name="Blocked",type=integer,JSONPath=".status.summary.blocked"
+// +kubebuilder:printcolumn:name="Dry-Run",type=boolean,JSONPath=".spec.dryRun"
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=".metadata.creationTimestamp"
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=".status.conditions[?(@.type==\"Ready\")].message"
 type FinalizerRemoval struct {

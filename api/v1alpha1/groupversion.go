@@ -21,6 +21,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&FinalizerRemoval{}, &FinalizerRemovalList{},
 		&SecretKeyRemoval{}, &SecretKeyRemovalList{},
 		&ResourceRemoval{}, &ResourceRemovalList{},
+		&RemovalRecord{}, &RemovalRecordList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

@@ -59,6 +59,7 @@ const (
 	ReasonForbidden              Reason = "Forbidden"
 	ReasonProtected              Reason = "Protected"
 	ReasonTooManyTargets         Reason = "TooManyTargets"
+	ReasonPlanChanged            Reason = "PlanChanged"
 	ReasonImmutable              Reason = "Immutable"
 	ReasonRequiredByType         Reason = "RequiredByType"
 	ReasonInUse                  Reason = "InUse"

@@ -2,6 +2,10 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+// ReferencedPolicy says what to do with an object that another refers to. It takes the values of InUsePolicy.
+// +kubebuilder:validation:Enum=Refuse;Skip;Remove
+type ReferencedPolicy string
+
 // ResourceRemovalSpec says which objects to delete.
 // +kubebuilder:validation:XValidation:rule="self.mode != 'Continuous' || !has(self.target.uid)",message="is not for mode Continuous",fieldPath=".target.uid"
 // +kubebuilder:validation:XValidation:rule="!(has(self.target.all) && self.target.all && (self.target.apiVersion == 'v1' && self.target.kind.lowerAscii() in ['namespace', 'namespaces', 'ns'] || self.target.apiVersion.startsWith('apiextensions.k8s.io/')))",message="never deletes Namespaces or CustomResourceDefinitions; use name or selector",fieldPath=".target.all"
@@ -12,6 +16,11 @@ type ResourceRemovalSpec struct {
 	// delete says how. Unset, dependents are deleted in the background, as with kubectl.
 	// +optional
 	Delete *DeleteOptions `json:"delete,omitempty"`
+
+	// ifInUse is for Secrets, ConfigMaps, claims and ServiceAccounts that a built-in object refers to. Refuse blocks
+	// their delete, Skip leaves them out, and Remove deletes them. Unset, they are deleted with a warning.
+	// +optional
+	IfInUse ReferencedPolicy `json:"ifInUse,omitempty"`
 
 	CommonSpec `json:",inline"`
 }
@@ -27,6 +36,7 @@ type ResourceRemovalSpec struct {
 // +kubebuilder:printcolumn:name="Changed",type=integer,JSONPath=".status.summary.changed"
 // +kubebuilder:printcolumn:name="Pending",type=integer,JSONPath=".status.summary.pending"
 // +kubebuilder:printcolumn:name="Blocked",type=integer,JSONPath=".status.summary.blocked"
+// +kubebuilder:printcolumn:name="Dry-Run",type=boolean,JSONPath=".spec.dryRun"
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=".metadata.creationTimestamp"
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=".status.conditions[?(@.type==\"Ready\")].message"
 type ResourceRemoval struct {

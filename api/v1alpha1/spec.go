@@ -20,13 +20,22 @@ type InUsePolicy string
 const (
 	InUseRefuse InUsePolicy = "Refuse"
 	InUseRemove InUsePolicy = "Remove"
+	// InUseSkip is only for a ResourceRemoval.
+	InUseSkip InUsePolicy = "Skip"
+)
+
+// The limits of maxTargets.
+const (
+	MaxTargetsOnce       = 100_000
+	MaxTargetsContinuous = 1_000_000
 )
 
 // CommonSpec holds the fields that every kind of removal has.
-// +kubebuilder:validation:XValidation:rule="self.mode == 'Continuous' || self.maxTargets <= 10000",message="may be at most 10000 in mode Once",fieldPath=".maxTargets"
+// +kubebuilder:validation:XValidation:rule="self.mode == 'Continuous' || self.maxTargets <= 100000",message="may be at most 100000 in mode Once",fieldPath=".maxTargets"
 // +kubebuilder:validation:XValidation:rule="self.mode != 'Continuous' || !has(self.mustMatch) || !self.mustMatch",message="is not for mode Continuous",fieldPath=".mustMatch"
 // +kubebuilder:validation:XValidation:rule="self.mode != 'Continuous' || !has(self.runID)",message="is not for mode Continuous",fieldPath=".runID"
 // +kubebuilder:validation:XValidation:rule="self.mode != 'Continuous' || !has(self.ttlSecondsAfterFinished)",message="is not for mode Continuous",fieldPath=".ttlSecondsAfterFinished"
+// +kubebuilder:validation:XValidation:rule="self.mode != 'Continuous' || !has(self.expectPlan)",message="is not for mode Continuous",fieldPath=".expectPlan"
 type CommonSpec struct {
 	// serviceAccountName is the account, in the removal's namespace, as which targets are read and changed.
 	// The removal's author needs the right to impersonate it. Without one, a removal in the operator's
@@ -50,12 +59,25 @@ type CommonSpec struct {
 	Suspend bool `json:"suspend,omitempty"`
 
 	// maxTargets is the most objects that may be changed; when more would be, none is. In mode Continuous it
-	// limits the objects due at one time. At most 10000 in mode Once.
+	// limits the objects due at one time. At most 100000 in mode Once.
 	// +optional
 	// +kubebuilder:default=100
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1000000
 	MaxTargets int32 `json:"maxTargets,omitempty"`
+
+	// maxPerMinute is the most objects that are changed in any minute. The others are Waiting, and their timeout
+	// has not begun. A dry run is not slowed.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000000
+	MaxPerMinute int32 `json:"maxPerMinute,omitempty"`
+
+	// expectPlan is the status.planDigest of a preview. Nothing is written unless this run's plan has that digest.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:Pattern=`^\S+$`
+	ExpectPlan string `json:"expectPlan,omitempty"`
 
 	// mustMatch makes it a failure to find nothing to remove.
 	// +optional
@@ -73,7 +95,7 @@ type CommonSpec struct {
 	RunID string `json:"runID,omitempty"`
 
 	// ttlSecondsAfterFinished deletes the removal this long after it succeeded. It is ignored on a removal
-	// that Flux or Argo CD tracks, since they would recreate it and it would run again.
+	// that Helm, Flux or Argo CD tracks, since they would recreate it and it would run again.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647

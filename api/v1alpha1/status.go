@@ -37,11 +37,23 @@ type RemovalStatus struct {
 	// +optional
 	Run *Run `json:"run,omitempty"`
 
+	// planDigest stands for the objects that a Once run would change, and what it would take off each. Put a
+	// preview's into spec.expectPlan to approve exactly that.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	PlanDigest string `json:"planDigest,omitempty"`
+
+	// admission says whether the admission policy checked the spec. It is there only on a removal that is older
+	// than the policy's binding, or was written without one.
+	// +optional
+	Admission *Admission `json:"admission,omitempty"`
+
 	// summary counts every object, also those that results has no room for.
 	// +optional
 	Summary *Summary `json:"summary,omitempty"`
 
-	// results says what became of up to 100 objects, blocked and pending ones first.
+	// results says what became of up to 100 objects, blocked and pending ones first. Where a Once run has
+	// more, its RemovalRecords have them all.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=100
@@ -53,6 +65,22 @@ type RemovalStatus struct {
 	// +kubebuilder:validation:MaxItems=16
 	// +kubebuilder:validation:items:MaxLength=2048
 	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Admission is what Excise knows of the admission policy's check of a removal.
+// +structType=atomic
+type Admission struct {
+	// generation is that of the spec which this describes.
+	Generation int64 `json:"generation"`
+
+	// checked is true if the policy was in force when that spec was written.
+	Checked bool `json:"checked"`
+
+	// policy identifies the policy and binding under which Excise last saw the removal. While they last, every edit
+	// is checked.
+	// +optional
+	// +kubebuilder:validation:MaxLength=512
+	Policy string `json:"policy,omitempty"`
 }
 
 // Run identifies one run of a removal and records its plan.
@@ -70,11 +98,18 @@ type Run struct {
 	// since is when Excise first saw the current generation. No timeout is counted from earlier.
 	Since metav1.MicroTime `json:"since"`
 
-	// plan lists the objects that a Once run has yet to finish. It touches no others.
+	// plan lists the objects that a Once run has yet to finish. It touches no others. While there are more
+	// than 10000, only its RemovalRecords list them.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=10000
 	Plan []PlannedObjects `json:"plan,omitempty"`
+
+	// records has an entry for each of the run's RemovalRecords. One that does not agree with its entry is ignored.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=1024
+	Records []RecordDigest `json:"records,omitempty"`
 
 	// abandoned is true when the run stalled without a plan. It then waits for an edit of the spec.
 	// +optional
@@ -94,6 +129,16 @@ type PlannedObjects struct {
 	// +kubebuilder:validation:items:Type=string
 	// +kubebuilder:validation:items:MaxLength=128
 	UIDs []types.UID `json:"uids"`
+}
+
+// RecordDigest pins the objects that one RemovalRecord names.
+type RecordDigest struct {
+	// objects is how many it names.
+	Objects int32 `json:"objects"`
+
+	// digest stands for those objects.
+	// +kubebuilder:validation:MaxLength=64
+	Digest string `json:"digest"`
 }
 
 // Summary counts objects by outcome.
@@ -127,6 +172,13 @@ type Result struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=2048
 	Message string `json:"message,omitempty"`
+
+	// approved is all that a run with expectPlan may do to the object: what it takes off, and "(delete)".
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=128
+	// +kubebuilder:validation:items:MaxLength=512
+	Approved []string `json:"approved,omitempty"`
 
 	// removed lists the finalizers or keys that went; in a dry run, those that would go.
 	// +optional

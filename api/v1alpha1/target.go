@@ -74,7 +74,7 @@ type Selection struct {
 	OlderThan Duration `json:"olderThan,omitempty"`
 
 	// where is a CEL expression over `object` that must be true, such as object.status.phase == "Failed".
-	// A Secret is shown without its data and annotations. An object on which it fails is not selected.
+	// Of a Secret's data it may ask only which keys there are. An object on which it fails is not selected.
 	// +optional
 	// +kubebuilder:validation:MaxLength=4096
 	// +kubebuilder:validation:Pattern=`\S`

@@ -81,6 +81,9 @@ rules:
 - apiGroups: [cleanup.excise.dev]
   resources: [finalizerremovals/status, secretkeyremovals/status, resourceremovals/status]
   verbs: [patch]
+- apiGroups: [cleanup.excise.dev]
+  resources: [removalrecords]
+  verbs: [get, list, create, update, deletecollection]
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create, patch]
@@ -115,6 +118,9 @@ rules:
 - apiGroups: [cleanup.excise.dev]
   resources: [finalizerremovals, secretkeyremovals, resourceremovals]
   verbs: [get, list, watch]
+- apiGroups: [cleanup.excise.dev]
+  resources: [removalrecords]
+  verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -131,6 +137,9 @@ rules:
 - apiGroups: [cleanup.excise.dev]
   resources: [finalizerremovals, secretkeyremovals, resourceremovals]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [cleanup.excise.dev]
+  resources: [removalrecords]
+  verbs: [get, list, watch]
 - apiGroups: [cleanup.excise.dev]
   resources: [editors]
   verbs: [use]
@@ -349,7 +358,7 @@ spec:
     - apiGroups: [cleanup.excise.dev]
       apiVersions: ["*"]
       operations: [CREATE, UPDATE]
-      resources: ["*"]
+      resources: [finalizerremovals, secretkeyremovals, resourceremovals]
   variables:
   - name: harmless
     expression: >-

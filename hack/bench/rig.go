@@ -24,7 +24,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/hack/localcluster"
-	"excise.dev/excise/internal/lifecycle"
+	"excise.dev/excise/internal/status"
 )
 
 const workers = 16
@@ -107,9 +107,9 @@ func (r *rig) awaitReady(list client.ObjectList, namespace string, waiting map[s
 		if !ok || !waiting[seen.GetName()] {
 			continue
 		}
-		status := seen.GetStatus()
-		ready := lifecycle.Ready(status)
-		if lifecycle.IsStalled(status) || (ready.Status == metav1.ConditionTrue && status.Summary.Changed != int64(changed)) {
+		current := seen.GetStatus()
+		ready := status.Ready(current)
+		if status.IsStalled(current) || (ready.Status == metav1.ConditionTrue && current.Summary.Changed != int64(changed)) {
 			check(fmt.Errorf("%s did not change %d objects: %s", seen.GetName(), changed, ready.Message))
 		}
 		if ready.Status == metav1.ConditionTrue {

@@ -118,9 +118,7 @@ func (d *Diagnoser) catalog(ctx context.Context) (kube.Catalog, error) {
 // Unserved reports whether the server was seen to offer a kind in no version at all.
 func (d *Diagnoser) Unserved(ctx context.Context, r kube.Resource) bool {
 	catalog, err := d.catalog(ctx)
-	return err == nil &&
-		!slices.ContainsFunc(catalog.Unavailable, func(gv schema.GroupVersion) bool { return gv.Group == r.Group }) &&
-		!slices.ContainsFunc(catalog.Kinds, func(kind kube.Served) bool { return kind.Versions[0].Is(r) })
+	return err == nil && catalog.Lacks(r.Group, r.Kind)
 }
 
 // tidy orders the inventory, and drops the second sight of objects that two groups serve, as with Events.

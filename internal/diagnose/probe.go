@@ -68,7 +68,7 @@ func (d *Diagnoser) probe(ctx context.Context, c Content, kind probeKind) []Caus
 }
 
 func (d *Diagnoser) mayProbe(ctx context.Context, c Content, kind probeKind) bool {
-	if c.Unconvertible != nil || c.Object.Labels[v1alpha1.ProtectLabel] == "true" {
+	if c.Unconvertible != nil || c.Resource.Aggregated || c.Object.Labels[v1alpha1.ProtectLabel] == "true" {
 		return false
 	}
 	if d.guards == nil {

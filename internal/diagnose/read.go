@@ -13,8 +13,22 @@ type memoKey[T any] string
 
 // remember returns what load gave the first time that this name was asked for with this type.
 func remember[T any](memo *sync.Map, name string, load func() (T, error)) (T, error) {
-	entry, _ := memo.LoadOrStore(memoKey[T](name), sync.OnceValues(load))
-	return entry.(func() (T, error))() //nolint:forcetypeassert // The key's type fixes the value's.
+	type answer struct {
+		known chan struct{}
+		value T
+		err   error
+	}
+	entry, asked := memo.Load(memoKey[T](name))
+	if !asked {
+		entry, asked = memo.LoadOrStore(memoKey[T](name), &answer{known: make(chan struct{})})
+	}
+	a := entry.(*answer) //nolint:forcetypeassert // The key's type fixes the value's.
+	if !asked {
+		a.value, a.err = load()
+		close(a.known)
+	}
+	<-a.known // Behind the mutex of a sync.Once, a simulated clock would stand still.
+	return a.value, a.err
 }
 
 var whole = kube.Detail{Full: true, Body: true}

@@ -3,9 +3,7 @@ package identity
 
 import (
 	"context"
-	"slices"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,9 +38,9 @@ func (r *Resolver) Account(removal v1alpha1.Removal) kube.Account {
 	}
 }
 
-// Resolve returns the account that a removal may run as now.
-func (r *Resolver) Resolve(ctx context.Context, removal v1alpha1.Removal) (kube.Account, error) {
-	if err := r.checkPolicy(ctx); err != nil {
+// Resolve returns the account that a removal may run as now, given what Admit said of it.
+func (r *Resolver) Resolve(ctx context.Context, removal v1alpha1.Removal, admission *v1alpha1.Admission) (kube.Account, error) {
+	if err := r.checkAdmission(ctx, admission); err != nil {
 		return kube.Account{}, err
 	}
 	account := r.Account(removal)
@@ -68,30 +66,4 @@ func ServiceAccount() *metav1.PartialObjectMetadata {
 	o := &metav1.PartialObjectMetadata{}
 	o.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ServiceAccount"))
 	return o
-}
-
-func (r *Resolver) checkPolicy(ctx context.Context) error {
-	if !r.RequirePolicy {
-		return nil
-	}
-	unenforced := func(kind, problem string) error {
-		return kube.Failf(v1alpha1.ReasonNotAllowed,
-			"%s %s %s, so nothing checks who writes removals and Excise does no work; review the removals written meanwhile, then install the chart again", kind, r.Policy, problem)
-	}
-	key := client.ObjectKey{Name: r.Policy}
-	if err := r.Cache.Get(ctx, key, &admissionv1.ValidatingAdmissionPolicy{}); apierrors.IsNotFound(err) {
-		return unenforced(kube.Policies.Kind, "is missing")
-	} else if err != nil {
-		return err
-	}
-	var binding admissionv1.ValidatingAdmissionPolicyBinding
-	if err := r.Cache.Get(ctx, key, &binding); apierrors.IsNotFound(err) {
-		return unenforced(kube.PolicyBindings.Kind, "is missing")
-	} else if err != nil {
-		return err
-	}
-	if binding.Spec.PolicyName != r.Policy || !slices.Contains(binding.Spec.ValidationActions, admissionv1.Deny) {
-		return unenforced(kube.PolicyBindings.Kind, "does not deny with the policy")
-	}
-	return nil
 }

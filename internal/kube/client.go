@@ -5,8 +5,11 @@
 package kube
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"path"
 	"time"
@@ -29,7 +32,7 @@ const (
 	requestTimeout = 40 * time.Second
 	// replyGrace is how long a request that is on its way may still be answered after its work was stopped.
 	replyGrace = 2 * time.Second
-	// throttleRetries is how often client-go obeys Retry-After before the wait is left to the caller.
+	// throttleRetries is how often a request obeys Retry-After before the wait is left to the caller.
 	throttleRetries = 2
 
 	acceptJSON         = "application/json"
@@ -146,6 +149,9 @@ func (c *Client) build(r request) (*rest.Request, error) {
 	req := c.connector.rest.Verb(r.method).AbsPath(r.path()).MaxRetries(throttleRetries).
 		SetHeader("User-Agent", c.agent).
 		SetHeader("Accept", r.accept)
+	if r.method != http.MethodGet {
+		req.MaxRetries(0) // client-go would also replay a write after a 5xx, and so hide that the first may have landed.
+	}
 	if c.account.Name != "" {
 		req.SetHeader(transport.ImpersonateUserHeader, c.account.User())
 	}
@@ -161,8 +167,23 @@ func (c *Client) build(r request) (*rest.Request, error) {
 // do sends one request. Once ctx has ended no request starts, but one that is on its way gets a moment to be
 // answered, so that a removal which is suspended or shut down knows what it did.
 func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
+	for retries := 0; ; retries++ {
+		body, err := c.send(ctx, r)
+		failure, _ := errors.AsType[*Failure](err)
+		if failure == nil || r.method == http.MethodGet || failure.Unsure || failure.RetryAfter == 0 || retries == throttleRetries {
+			return body, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(failure.RetryAfter):
+		}
+	}
+}
+
+func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 	req, err := c.build(r)
-	if err != nil {
+	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
 	if err := c.share.Acquire(ctx, 1); err != nil {

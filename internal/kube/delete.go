@@ -83,7 +83,7 @@ func DecodeDeleteReply(r Resource, o *Object, body []byte) (DeleteReply, error) 
 // Released reports whether an object in the reply to a write had nothing left to hold it, in which case the server
 // deleted it in that same request. A Namespace can be held by its spec, which this does not show.
 func Released(r Resource, o *Object) bool {
-	return o.Terminating() && len(o.Finalizers) == 0 && o.GraceSeconds == 0 && !r.Is(Namespaces)
+	return o.Terminating() && len(o.Finalizers) == 0 && o.GraceSeconds == 0 && !r.IsNamespace()
 }
 
 func reply(response v1alpha1.Response, outcome v1alpha1.Outcome) DeleteReply {

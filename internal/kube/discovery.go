@@ -9,6 +9,7 @@ import (
 	discoveryv2 "k8s.io/api/apidiscovery/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/words"
@@ -58,10 +59,29 @@ func (c *Client) Resolve(ctx context.Context, apiVersion, kind string) (Resource
 		func(r metav1.APIResource) bool { return isAlias(kind, r.ShortNames...) },
 	} {
 		if i := slices.IndexFunc(resources, matches); i >= 0 {
-			return Resource{gv.WithResource(resources[i].Name), resources[i].Kind, resources[i].Namespaced}, nil
+			r := resources[i]
+			ending := r.StorageVersionHash != "" && slices.Equal(r.Verbs, endingCRDVerbs)
+			return Resource{gv.WithResource(r.Name), r.Kind, r.Namespaced, aggregated(gv.Group, r.Verbs) && !ending}, nil
 		}
 	}
 	return Resource{}, c.unknownKind(ctx, gv, kind, resources)
+}
+
+// crdVerbs is the order in which the server lists the verbs of a custom resource. Other servers sort theirs. This
+// tells the two apart without the right to read APIServices, and errs toward taking a kind for aggregated.
+var crdVerbs = []string{"delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"}
+
+// endingCRDVerbs are those of a CRD that is terminating. They are sorted, and so prove nothing alone.
+var endingCRDVerbs = []string{"delete", "deletecollection", "get", "list", "watch"}
+
+func aggregated(group string, verbs []string) bool {
+	return !scheme.Scheme.IsGroupRegistered(group) && group != CRDs.Group && group != APIServices.Group && !slices.Equal(verbs, crdVerbs)
+}
+
+// Lacks reports whether the server was seen to offer a kind, typed in any way, in no version at all.
+func (c Catalog) Lacks(group, kind string) bool {
+	return !slices.ContainsFunc(c.Unavailable, func(gv schema.GroupVersion) bool { return gv.Group == group }) &&
+		!slices.ContainsFunc(c.Kinds, func(s Served) bool { return s.Versions[0].Group == group && isAlias(kind, s.aliases...) })
 }
 
 func isAlias(typed string, aliases ...string) bool {
@@ -130,7 +150,7 @@ func (c *Catalog) add(group discoveryv2.APIGroupDiscovery) {
 				c.Kinds = append(c.Kinds, Served{Verbs: r.Verbs, aliases: aliases})
 			}
 			c.Kinds[i].Versions = append(c.Kinds[i].Versions,
-				Resource{gv.WithResource(r.Resource), r.ResponseKind.Kind, r.Scope == discoveryv2.ScopeNamespace})
+				Resource{gv.WithResource(r.Resource), r.ResponseKind.Kind, r.Scope == discoveryv2.ScopeNamespace, aggregated(gv.Group, r.Verbs)})
 		}
 	}
 }

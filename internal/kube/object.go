@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"time"
 	"unique"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,11 +25,13 @@ type Detail struct {
 	Full bool
 	// Body keeps what the server sent in Object.Body.
 	Body bool
+	// Predicate, if set, gives Object.Verdict.
+	Predicate Predicate
 }
 
 // With returns the detail that serves both.
 func (d Detail) With(other Detail) Detail {
-	return Detail{Full: d.Full || other.Full, Body: d.Body || other.Body}
+	return Detail{Full: d.Full || other.Full, Body: d.Body || other.Body, Predicate: cmp.Or(d.Predicate, other.Predicate)}
 }
 
 // Object is what Excise keeps of an object: small enough to hold by the hundred thousand, and free of Secret
@@ -45,6 +49,13 @@ type Object struct {
 	GraceSeconds int64
 	Owners       []metav1.OwnerReference
 	Writers      []Writer
+	// TrackedBy names the tool that would put the object back: Helm, Flux or Argo CD.
+	TrackedBy string
+	// EmptiedBy is the value of EmptiedAnnotation, and Annotated is true if there is any annotation.
+	EmptiedBy string
+	Annotated bool
+	// Verdict is what Detail.Predicate made of this version.
+	Verdict *Verdict
 	// Body is the object as JSON, if Detail.Body asked for it. A Secret's has no data and no annotations.
 	Body []byte
 	// Secret is set on a Secret that was read in full.
@@ -70,6 +81,16 @@ func (o *Object) Terminating() bool { return !o.Deleted.IsZero() }
 // Controller returns the owner that manages the object, or nil.
 func (o *Object) Controller() *metav1.OwnerReference {
 	return metav1.GetControllerOfNoCopy(&metav1.ObjectMeta{OwnerReferences: o.Owners})
+}
+
+// Replacer returns the controller, if it is one that makes up for the object's loss. A CronJob follows its schedule,
+// and a Job takes its finalizer off a Pod that it has counted as finished.
+func (o *Object) Replacer() *metav1.OwnerReference {
+	owner := o.Controller()
+	if owner != nil && strings.HasPrefix(owner.APIVersion, batchv1.GroupName+"/") && !slices.Contains(o.Finalizers, batchv1.JobTrackingFinalizer) {
+		return nil
+	}
+	return owner
 }
 
 // WritersOf returns the field managers that set any of these finalizers or keys.
@@ -115,7 +136,11 @@ func decode(r Resource, d Detail, body []byte) (*Object, error) {
 		if err != nil {
 			return nil, err
 		}
-		return fromSecret(secret, d)
+		o, err := fromSecret(secret, d)
+		if err == nil && d.Predicate != nil {
+			o.Verdict, err = evaluateSecret(d.Predicate, secret)
+		}
+		return o, err
 	}
 	partial, err := unmarshal[metav1.PartialObjectMetadata](body)
 	if err != nil {
@@ -125,6 +150,9 @@ func decode(r Resource, d Detail, body []byte) (*Object, error) {
 	if d.Body {
 		o.Body = body
 	}
+	if d.Predicate != nil {
+		o.Verdict = d.Predicate.Evaluate(r, body)
+	}
 	return o, nil
 }
 
@@ -132,6 +160,7 @@ func fromMeta(meta *metav1.ObjectMeta, withKeys bool) *Object {
 	o := &Object{
 		Namespace: intern(meta.Namespace), Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion,
 		Labels: meta.Labels, Created: meta.CreationTimestamp.Time, Owners: meta.OwnerReferences,
+		TrackedBy: TrackedBy(meta), EmptiedBy: meta.Annotations[EmptiedAnnotation], Annotated: len(meta.Annotations) > 0,
 	}
 	for _, finalizer := range meta.Finalizers {
 		o.Finalizers = append(o.Finalizers, intern(finalizer))

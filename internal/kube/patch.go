@@ -56,6 +56,25 @@ func (p Patch) RemoveKeys(keys []string) Patch {
 	return p
 }
 
+// EmptiedAnnotation is set, to the uid of a removal, by the patch that takes a Secret's last key under deleteIfEmpty.
+// As it lands with that patch or not at all, it is evidence that outlasts a crash.
+const EmptiedAnnotation = "cleanup.excise.dev/emptied-by"
+
+// SetEmptiedBy sets EmptiedAnnotation or, given "", takes it off.
+func (p Patch) SetEmptiedBy(o *Object, removal string) Patch {
+	path := "/metadata/annotations/" + escape(EmptiedAnnotation)
+	switch {
+	case removal == o.EmptiedBy:
+		return p
+	case removal == "":
+		return append(p, operation{Op: "remove", Path: path})
+	case o.Annotated:
+		return append(p, operation{Op: "add", Path: path, Value: encode(removal)})
+	default:
+		return append(p, operation{Op: "add", Path: "/metadata/annotations", Value: encode(map[string]string{EmptiedAnnotation: removal})})
+	}
+}
+
 func (p Patch) test(path string, value json.RawMessage) Patch {
 	return append(p, operation{Op: "test", Path: path, Value: value})
 }
@@ -80,7 +99,7 @@ func (c *Client) Patch(ctx context.Context, r Resource, o *Object, patch Patch, 
 
 // Finalize takes names off a Namespace's spec.finalizers, which only a PUT to /finalize changes. That PUT also
 // writes the metadata, so it carries the whole object, with the uid and resourceVersion that were read.
-func (c *Client) Finalize(ctx context.Context, o *Object, names []string, dryRun bool) (*Object, error) {
+func (c *Client) Finalize(ctx context.Context, o *Object, names []string, d Detail, dryRun bool) (*Object, error) {
 	namespace, err := BodyAs[corev1.Namespace](o)
 	if err != nil {
 		return nil, err
@@ -89,9 +108,9 @@ func (c *Client) Finalize(ctx context.Context, o *Object, names []string, dryRun
 	namespace.Spec.Finalizers = slices.DeleteFunc(namespace.Spec.Finalizers, func(name corev1.FinalizerName) bool {
 		return slices.Contains(names, string(name))
 	})
-	req := objectRequest(http.MethodPut, "update", Namespaces, o, whole)
+	req := objectRequest(http.MethodPut, "update", Namespaces, o, d)
 	req.subresource, req.contentType = "finalize", acceptJSON
-	return write(ctx, c, req, namespace, whole, dryRun)
+	return write(ctx, c, req, namespace, d, dryRun)
 }
 
 // SpecFinalizers returns the second list of finalizers that a Namespace has, if its body was read.

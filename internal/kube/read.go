@@ -79,6 +79,9 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*Object) bool) (s
 			return "", err
 		}
 		for _, item := range page.Items {
+			if err := ctx.Err(); err != nil { // A predicate can take a while on each.
+				return "", err
+			}
 			o, err := decode(q.Resource, q.Detail, item)
 			if err != nil {
 				return "", err

@@ -11,6 +11,8 @@ type Resource struct {
 	schema.GroupVersionResource
 	Kind       string
 	Namespaced bool
+	// Aggregated is true unless the kind is known to be the API server's own: built in, or from a CRD.
+	Aggregated bool
 }
 
 // The built-in kinds that Excise treats specially or reads for a diagnosis.
@@ -51,7 +53,12 @@ var (
 const admission = "admissionregistration.k8s.io"
 
 func builtIn(group, plural, kind string, namespaced bool) Resource {
-	return Resource{schema.GroupVersionResource{Group: group, Version: "v1", Resource: plural}, kind, namespaced}
+	return Resource{GroupVersionResource: schema.GroupVersionResource{Group: group, Version: "v1", Resource: plural}, Kind: kind, Namespaced: namespaced}
+}
+
+// Unresolved returns a kind of which only the name is known. No request can be made for it.
+func Unresolved(apiVersion, kind string) *Resource {
+	return &Resource{GroupVersionResource: schema.FromAPIVersionAndKind(apiVersion, kind).GroupVersion().WithResource(""), Kind: kind}
 }
 
 // Is reports whether both are the same kind, at whatever version.
@@ -59,9 +66,14 @@ func (r Resource) Is(other Resource) bool {
 	return r.GroupResource() == other.GroupResource()
 }
 
+// IsNamespace reports whether objects of this kind are Namespaces. OpenShift serves each as a Project too.
+func (r Resource) IsNamespace() bool {
+	return (r.Group == "" && r.Kind == Namespaces.Kind) || (r.Group == "project.openshift.io" && r.Kind == "Project")
+}
+
 // IsContainer reports whether objects of this kind hold other objects.
 func (r Resource) IsContainer() bool {
-	return r.Is(Namespaces) || r.Is(CRDs)
+	return r.IsNamespace() || (r.Group == CRDs.Group && r.Kind == CRDs.Kind)
 }
 
 // Ref identifies an object of this kind.

@@ -15,12 +15,12 @@ import (
 // sampled is how many objects are read to say what was there instead.
 const sampled = 500
 
-// Summarize puts a target in a few words. The resource is nil while the kind is unknown.
-func Summarize(removal v1alpha1.Removal, r *kube.Resource) string {
+// Summarize puts a target in a few words. Kinds is nil while they are unknown.
+func Summarize(removal v1alpha1.Removal, kinds []*kube.Resource) string {
 	t := removal.GetTarget()
 	kind, namespace := t.Kind, t.Namespace
-	if r != nil {
-		if kind = r.Kind; r.Namespaced {
+	if len(kinds) == 1 {
+		if kind = kinds[0].Kind; kinds[0].Namespaced {
 			namespace = cmp.Or(namespace, removal.GetNamespace())
 		}
 	}
@@ -48,13 +48,13 @@ func selectorText(spec *v1alpha1.LabelSelector) string {
 
 // Instead says what is there when the name or selector found nothing in these namespaces. It says nothing where the
 // account may not look.
-func (s *Selection) Instead(ctx context.Context, client *kube.Client, namespaces []string) string {
+func (s *Selection) Instead(ctx context.Context, client *kube.Client, r kube.Resource, namespaces []string) string {
 	if len(namespaces) == 0 {
 		return "no namespace matches target.namespaceSelector"
 	}
 	var names []string
 	labels := map[string]bool{}
-	_, err := client.List(ctx, kube.Query{Resource: s.Resource, Namespace: namespaces[0]}, func(o *kube.Object) bool {
+	_, err := client.List(ctx, kube.Query{Resource: r, Namespace: namespaces[0]}, func(o *kube.Object) bool {
 		if s.namespace != "" || !s.guards.isSystem(o.Namespace) {
 			names = append(names, o.Name)
 			for key, value := range o.Labels {
@@ -71,11 +71,11 @@ func (s *Selection) Instead(ctx context.Context, client *kube.Client, namespaces
 	case err != nil:
 		return ""
 	case len(names) == 0:
-		return fmt.Sprintf("%s has no %s within reach", place, s.Resource.Resource)
+		return fmt.Sprintf("%s has no %s within reach", place, r.Resource)
 	case s.spec.Selector != nil:
-		return fmt.Sprintf("the %s in %s have these labels: %s", s.Resource.Resource, place,
+		return fmt.Sprintf("the %s in %s have these labels: %s", r.Resource, place,
 			words.Nearest(s.labels.String(), slices.Collect(maps.Keys(labels))))
 	default:
-		return fmt.Sprintf("%s has these %s: %s", place, s.Resource.Resource, words.Nearest(s.spec.Name, names))
+		return fmt.Sprintf("%s has these %s: %s", place, r.Resource, words.Nearest(s.spec.Name, names))
 	}
 }

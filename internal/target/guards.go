@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
@@ -15,20 +14,13 @@ import (
 
 // Guards know the objects that no removal may touch, whatever its account may do.
 type Guards struct {
-	// Cache and Live read Namespace metadata as the operator's own account.
-	Cache, Live client.Reader
+	// NamespaceLabels reads the labels of a Namespace. Unless live is set, it may answer from a cache.
+	NamespaceLabels func(ctx context.Context, name string, live bool) (labels map[string]string, exists bool, err error)
 	// Namespace is the operator's own.
 	Namespace string
 	// Installation is the name of the admission policy and its binding. Followed by a colon, it starts the names
 	// of the operator's roles and bindings.
 	Installation string
-}
-
-// Namespace returns an empty object to read a Namespace's metadata into.
-func Namespace() *metav1.PartialObjectMetadata {
-	o := &metav1.PartialObjectMetadata{}
-	o.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kube.Namespaces.Kind))
-	return o
 }
 
 // IsProtected reports whether the labels ask Excise to keep off.
@@ -40,16 +32,16 @@ func (g *Guards) Protects(ctx context.Context, r kube.Resource, o *kube.Object, 
 	switch {
 	case g.isOwn(r, o):
 		return "it is part of Excise's own installation; use helm to change or remove it", nil
-	case deleting && r.Is(kube.Namespaces) && (o.Name == metav1.NamespaceDefault || g.isSystem(o.Name)):
+	case deleting && r.IsNamespace() && (o.Name == metav1.NamespaceDefault || g.isSystem(o.Name)):
 		return "Excise never deletes this namespace", nil
 	case IsProtected(o.Labels):
 		return "it is labelled " + label + "; remove that label if it is to be changed", nil
 	case o.Namespace == "":
 		return "", nil
 	}
-	labels, cached, err := namespaceLabels(ctx, g.Cache, o.Namespace)
+	labels, cached, err := g.NamespaceLabels(ctx, o.Namespace, false)
 	if !cached {
-		labels, _, err = namespaceLabels(ctx, g.Live, o.Namespace)
+		labels, _, err = g.NamespaceLabels(ctx, o.Namespace, true)
 	}
 	if IsProtected(labels) {
 		return "its namespace is labelled " + label + "; remove that label if it is to be changed", nil
@@ -72,11 +64,5 @@ func (g *Guards) isOwn(r kube.Resource, o *kube.Object) bool {
 // isSystem reports whether only an explicit target.namespace reaches into a namespace.
 func (g *Guards) isSystem(namespace string) bool {
 	return namespace == metav1.NamespaceSystem || namespace == metav1.NamespacePublic ||
-		namespace == corev1.NamespaceNodeLease || namespace == g.Namespace
-}
-
-func namespaceLabels(ctx context.Context, reader client.Reader, name string) (labels map[string]string, exists bool, err error) {
-	namespace := Namespace()
-	err = reader.Get(ctx, client.ObjectKey{Name: name}, namespace)
-	return namespace.Labels, err == nil, client.IgnoreNotFound(err)
+		namespace == corev1.NamespaceNodeLease || (namespace != "" && namespace == g.Namespace)
 }

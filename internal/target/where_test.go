@@ -20,7 +20,7 @@ var _ = Describe("target.where", func() {
 	DescribeTable("asks for whole objects only when it reads beyond metadata", func(expression string, full bool) {
 		w, err := compileWhere(expression)
 		Expect(err).NotTo(HaveOccurred())
-		Expect(w.detail.Full).To(Equal(full))
+		Expect(w.full).To(Equal(full))
 	},
 		Entry(nil, `object.metadata.name.startsWith("a") && has(object.metadata.labels)`, false),
 		Entry(nil, `object.metadata.name == "a" || object.status.phase == "Failed"`, true),
@@ -43,8 +43,34 @@ var _ = Describe("target.where", func() {
 	It("selects nothing for which it gives other than true", func() {
 		w, err := compileWhere(`object.spec.on`)
 		Expect(err).NotTo(HaveOccurred())
-		holds, err := w.holds(kube.Pods, &kube.Object{Body: []byte(`{"spec":{"on":"true"}}`)})
-		Expect(holds).To(BeFalse())
-		Expect(err).To(MatchError(ContainSubstring("not true or false")))
+		Expect(w.Evaluate(kube.Pods, []byte(`{"spec":{"on":"true"}}`))).To(And(HaveField("Failed", true), HaveField("Excluded", ContainSubstring("not true or false"))))
 	})
+
+	DescribeTable("on a Secret is refused if it could read a value", func(expression string, refused bool) {
+		w, err := compileWhere(expression)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(kube.Failed(w.checkSecret(), v1alpha1.ReasonInvalidSpec)).To(Equal(refused))
+	},
+		Entry(nil, `object.metadata.?annotations["a"].orValue("") != "keep" && object.?type.orValue("") == "Opaque"`, false),
+		Entry(nil, `!has(object.data) || has(object.data.a) || "b" in object.data || size(object["data"]) == 1`, false),
+		Entry(nil, `object.data.a == ""`, true),
+		Entry(nil, `size(object.data.a) == 0`, true),
+		Entry(nil, `object.?data.?a.orValue("") == ""`, true),
+		Entry(nil, `object["da" + "ta"].a == ""`, true),
+		Entry(nil, `object.data in [{"a": ""}]`, true),
+		Entry(nil, `[object].all(o, o.data.a == "")`, true),
+		Entry(nil, `.object.data == {"a": ""}`, true),
+		Entry(nil, `has(object.stringData)`, true),
+	)
+
+	DescribeTable("quotes no annotation of a Secret in an error", func(expression, message string) {
+		w, err := compileWhere(expression)
+		Expect(err).NotTo(HaveOccurred())
+		verdict := w.Evaluate(kube.Secrets, []byte(`{"metadata":{"labels":{},"annotations":{"copy":"hunter2"}}}`))
+		Expect(verdict.Excluded).To(And(ContainSubstring(message), Not(ContainSubstring("hunter2"))))
+	},
+		Entry(nil, `object.metadata.labels[object.metadata.annotations.copy] == ""`, "withheld"),
+		Entry(nil, `timestamp(object.metadata.annotations.copy) > timestamp(0)`, "withheld"),
+		Entry(nil, `object.metadata.annotations.absent == ""`, "no such key: absent"),
+	)
 })

@@ -13,6 +13,8 @@ import (
 type feedKey struct {
 	account kube.Account
 	query   kube.Query
+	// predicate stands in for that of the query, so that rules with the same expressions share a watch.
+	predicate string
 }
 
 // Hub starts a watch for its first subscriber and stops it with the last.
@@ -38,7 +40,10 @@ func (h *Hub) Len() int {
 // left to the subscriber, so that rules with different selectors share a watch.
 func (h *Hub) Subscribe(account kube.Account, query kube.Query, wake func()) *Subscription {
 	query.Labels = ""
-	key := feedKey{account, query}
+	key := feedKey{account: account, query: query}
+	if p := query.Detail.Predicate; p != nil {
+		key.query.Detail.Predicate, key.predicate = nil, p.String()
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	f := h.feeds[key]

@@ -81,7 +81,7 @@ var _ = Describe("The consumers of a Secret", func() {
 		secret := Existing("v1", "Secret", ns, "app").Patch(`{data: null}`)
 		needy.Delete()
 		startOperator()
-		r.Ready("Completed")
+		Expect(r.Ready("NothingToRemove").Only().Outcome).To(Equal(v1alpha1.OutcomeAlreadyAbsent))
 		Expect(secret.Untouched()).To(BeTrue())
 	})
 

@@ -143,8 +143,19 @@ var _ = Describe("Identity", func() {
 		once.Stalled("NotAllowed")
 		Expect(x.Untouched() && y.Untouched()).To(BeTrue())
 		restore()
-		once.Ready("Completed")
 		rule.Counts(1, 0, 0, 0)
+
+		By("keeping one that was written meanwhile from running, also after a restart and a harmless edit")
+		unchecked := func(s Status) bool {
+			return s.Is("Stalled") && strings.Contains(s.Message(), "nobody has checked its author")
+		}
+		once.Until(unchecked)
+		stopOperator()
+		once.Patch(`{metadata: {labels: {a: b}}}`)
+		startOperator()
+		Consistently(y.Untouched).Should(BeTrue())
+		once.Until(unchecked)
+		once.Edit("timeout: 6m").Ready("Completed")
 	})
 
 	It("obeys the chart's limits on accounts, and works without the policy when told to", func() {

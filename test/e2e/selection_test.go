@@ -107,11 +107,22 @@ var _ = Describe("target.where", func() {
 		Expect(o.Untouched()).To(BeTrue())
 	})
 
-	It("sees a Secret without its data and annotations", func() {
-		Pipe(SecretManifest("s", "", "a"), "apply", "-n", ns, "-f", "-")
-		RemoveKeys(ns, `target: {all: true, where: 'has(object.data) || has(object.metadata.annotations)'}, keys: [a]`).Ready("NothingToRemove")
-		RemoveResources(ns, `target: {apiVersion: v1, kind: Secret, all: true, where: 'has(object.metadata.annotations)'}`).Ready("NothingToRemove")
-		RemoveKeys(ns, `target: {all: true, where: 'object.type == "Opaque"'}, keys: [a]`).Ready("Completed")
+	It("sees a Secret's annotations and keys as they are, and refuses to look at a value", func() {
+		onSecrets := func(expression string) Removal {
+			return RemoveResources(ns, `target: {apiVersion: v1, kind: Secret, all: true, where: %q}`, expression)
+		}
+		Pipe(SecretManifest("database", "", "a"), "apply", "-n", ns, "-f", "-")
+		kept := Existing("v1", "Secret", ns, "database").Patch(`{metadata: {annotations: {helm.sh/resource-policy: keep}}}`)
+		Secret(ns, "session", "a")
+		Secret(ns, "bare")
+		Expect(onSecrets(`!has(object.data)`).Ready("Completed").Outcomes()).To(Equal(map[string]string{"bare": "Deleted"}))
+		Expect(onSecrets(`object.metadata.?annotations["helm.sh/resource-policy"].orValue("") != "keep"`).Ready("Completed").Outcomes()).
+			To(Equal(map[string]string{"session": "Deleted"}))
+		Expect(onSecrets(`object.?data.?a.orValue("") == ""`).Stalled("InvalidSpec").Message()).To(mention("cannot see a Secret's values"))
+		Expect(onSecrets(`object.metadata.annotations.all(name, {"a": true}[object.metadata.annotations[name]])`).Ready("NothingToRemove").Message()).
+			To(mention("where failed on 1 object", "withheld"))
+		Expect(kept.Untouched()).To(BeTrue())
+		RemoveKeys(ns, `target: {all: true, where: 'object.type == "Opaque" && "a" in object.data'}, keys: [a]`).Ready("Completed")
 	})
 })
 

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/lifecycle"
+	exstatus "excise.dev/excise/internal/status"
 	. "excise.dev/excise/test/support"
 )
 
@@ -76,7 +76,7 @@ var _ = Describe("kubectl apply", func() {
 		Entry(nil, rr, named+"dryRun: ", `"dryRun" is blank`),
 		Entry(nil, rr, named+"mode: Always", "spec.mode"),
 		Entry(nil, rr, named+"maxTargets: 0", "spec.maxTargets"),
-		Entry(nil, rr, named+"maxTargets: 10001", "spec.maxTargets"),
+		Entry(nil, rr, named+"maxTargets: 100001", "spec.maxTargets"),
 		Entry(nil, rr, named+"timeout: -5m", "spec.timeout"),
 		Entry(nil, rr, named+"timeout: 300", "spec.timeout"),
 		Entry(nil, rr, named+"runID: ''", "spec.runID"),
@@ -155,7 +155,7 @@ var _ = Describe("The schema", func() {
 			status.Run.Plan = append(status.Run.Plan, v1alpha1.PlannedObjects{Namespace: fmt.Sprintf("%063d", i), UIDs: []types.UID{r.GetUID()}})
 		}
 		long := strings.Repeat("x", 5000)
-		status.Results = lifecycle.Bound(slices.Repeat([]v1alpha1.Result{{Outcome: "Blocked", Message: long, Target: v1alpha1.ObjectReference{Name: long}}}, 200))
+		status.Results = exstatus.Bound(slices.Repeat([]v1alpha1.Result{{Outcome: "Blocked", Message: long, Target: v1alpha1.ObjectReference{Name: long}}}, 200))
 		patch, err := json.Marshal(map[string]v1alpha1.RemovalStatus{"status": status})
 		Expect(err).NotTo(HaveOccurred())
 		Expect(Admin.Status().Patch(Ctx, r.Unstructured, client.RawPatch(types.MergePatchType, patch))).To(Succeed())

@@ -11,7 +11,7 @@ spec:
     - apiGroups: [cleanup.excise.dev]
       apiVersions: ["*"]
       operations: [CREATE, UPDATE]
-      resources: ["*"]
+      resources: {{ include "excise.removals" . }}
   variables:
   {{- /* Whoever may update a removal may stop it, and may change its metadata. */}}
   - name: harmless

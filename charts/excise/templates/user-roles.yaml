@@ -10,6 +10,9 @@ rules:
 - apiGroups: [cleanup.excise.dev]
   resources: {{ include "excise.removals" . }}
   verbs: [get, list, watch]
+- apiGroups: [cleanup.excise.dev]
+  resources: [removalrecords]
+  verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -23,6 +26,9 @@ rules:
 - apiGroups: [cleanup.excise.dev]
   resources: {{ include "excise.removals" . }}
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [cleanup.excise.dev]
+  resources: [removalrecords]
+  verbs: [get, list, watch]
 - apiGroups: [cleanup.excise.dev]
   resources: [editors]
   verbs: [use]

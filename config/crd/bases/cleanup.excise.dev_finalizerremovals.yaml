@@ -40,6 +40,9 @@ spec:
     - jsonPath: .status.summary.blocked
       name: Blocked
       type: integer
+    - jsonPath: .spec.dryRun
+      name: Dry-Run
+      type: boolean
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -100,6 +103,12 @@ spec:
                 description: dryRun sends each write as a server-side dry run, so
                   RBAC and admission answer and nothing changes.
                 type: boolean
+              expectPlan:
+                description: expectPlan is the status.planDigest of a preview. Nothing
+                  is written unless this run's plan has that digest.
+                maxLength: 128
+                pattern: ^\S+$
+                type: string
               finalizers:
                 description: |-
                   finalizers are exact names, or patterns in which * stands for any text. Every copy of a match goes.
@@ -127,11 +136,19 @@ spec:
                   includeContents is for a Namespace or CustomResourceDefinition. Once it is terminating, the matching
                   finalizers also come off the objects inside it, and the removal waits until it is gone.
                 type: boolean
+              maxPerMinute:
+                description: |-
+                  maxPerMinute is the most objects that are changed in any minute. The others are Waiting, and their timeout
+                  has not begun. A dry run is not slowed.
+                format: int32
+                maximum: 1000000
+                minimum: 1
+                type: integer
               maxTargets:
                 default: 100
                 description: |-
                   maxTargets is the most objects that may be changed; when more would be, none is. In mode Continuous it
-                  limits the objects due at one time. At most 10000 in mode Once.
+                  limits the objects due at one time. At most 100000 in mode Once.
                 format: int32
                 maximum: 1000000
                 minimum: 1
@@ -363,7 +380,7 @@ spec:
                   where:
                     description: |-
                       where is a CEL expression over `object` that must be true, such as object.status.phase == "Failed".
-                      A Secret is shown without its data and annotations. An object on which it fails is not selected.
+                      Of a Secret's data it may ask only which keys there are. An object on which it fails is not selected.
                     maxLength: 4096
                     pattern: \S
                     type: string
@@ -401,7 +418,7 @@ spec:
               ttlSecondsAfterFinished:
                 description: |-
                   ttlSecondsAfterFinished deletes the removal this long after it succeeded. It is ignored on a removal
-                  that Flux or Argo CD tracks, since they would recreate it and it would run again.
+                  that Helm, Flux or Argo CD tracks, since they would recreate it and it would run again.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
@@ -429,8 +446,8 @@ spec:
                 && (self.target.apiVersion == ''v1'' && self.target.kind.lowerAscii()
                 in [''namespace'', ''namespaces'', ''ns''] || self.target.apiVersion.startsWith(''apiextensions.k8s.io/'')))'
             - fieldPath: .maxTargets
-              message: may be at most 10000 in mode Once
-              rule: self.mode == 'Continuous' || self.maxTargets <= 10000
+              message: may be at most 100000 in mode Once
+              rule: self.mode == 'Continuous' || self.maxTargets <= 100000
             - fieldPath: .mustMatch
               message: is not for mode Continuous
               rule: self.mode != 'Continuous' || !has(self.mustMatch) || !self.mustMatch
@@ -440,11 +457,38 @@ spec:
             - fieldPath: .ttlSecondsAfterFinished
               message: is not for mode Continuous
               rule: self.mode != 'Continuous' || !has(self.ttlSecondsAfterFinished)
+            - fieldPath: .expectPlan
+              message: is not for mode Continuous
+              rule: self.mode != 'Continuous' || !has(self.expectPlan)
           status:
             default:
               observedGeneration: -1
             description: status is what Excise observed.
             properties:
+              admission:
+                description: |-
+                  admission says whether the admission policy checked the spec. It is there only on a removal that is older
+                  than the policy's binding, or was written without one.
+                properties:
+                  checked:
+                    description: checked is true if the policy was in force when that
+                      spec was written.
+                    type: boolean
+                  generation:
+                    description: generation is that of the spec which this describes.
+                    format: int64
+                    type: integer
+                  policy:
+                    description: |-
+                      policy identifies the policy and binding under which Excise last saw the removal. While they last, every edit
+                      is checked.
+                    maxLength: 512
+                    type: string
+                required:
+                - checked
+                - generation
+                type: object
+                x-kubernetes-map-type: atomic
               completionTime:
                 description: completionTime is when the run succeeded. Such a run
                   is never repeated.
@@ -519,12 +563,28 @@ spec:
                   describes, or -1 before Excise has seen the removal.
                 format: int64
                 type: integer
+              planDigest:
+                description: |-
+                  planDigest stands for the objects that a Once run would change, and what it would take off each. Put a
+                  preview's into spec.expectPlan to approve exactly that.
+                maxLength: 128
+                type: string
               results:
-                description: results says what became of up to 100 objects, blocked
-                  and pending ones first.
+                description: |-
+                  results says what became of up to 100 objects, blocked and pending ones first. Where a Once run has
+                  more, its RemovalRecords have them all.
                 items:
                   description: Result is what became of one object.
                   properties:
+                    approved:
+                      description: 'approved is all that a run with expectPlan may
+                        do to the object: what it takes off, and "(delete)".'
+                      items:
+                        maxLength: 512
+                        type: string
+                      maxItems: 128
+                      type: array
+                      x-kubernetes-list-type: atomic
                     blockers:
                       description: blockers are the things that keep the object or
                         refuse the change.
@@ -668,8 +728,9 @@ spec:
                     maxLength: 64
                     type: string
                   plan:
-                    description: plan lists the objects that a Once run has yet to
-                      finish. It touches no others.
+                    description: |-
+                      plan lists the objects that a Once run has yet to finish. It touches no others. While there are more
+                      than 10000, only its RemovalRecords list them.
                     items:
                       description: PlannedObjects is the part of a plan that lies
                         in one namespace.
@@ -694,6 +755,28 @@ spec:
                       - uids
                       type: object
                     maxItems: 10000
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  records:
+                    description: records has an entry for each of the run's RemovalRecords.
+                      One that does not agree with its entry is ignored.
+                    items:
+                      description: RecordDigest pins the objects that one RemovalRecord
+                        names.
+                      properties:
+                        digest:
+                          description: digest stands for those objects.
+                          maxLength: 64
+                          type: string
+                        objects:
+                          description: objects is how many it names.
+                          format: int32
+                          type: integer
+                      required:
+                      - digest
+                      - objects
+                      type: object
+                    maxItems: 1024
                     type: array
                     x-kubernetes-list-type: atomic
                   removalUID:

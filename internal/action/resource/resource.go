@@ -1,52 +1,32 @@
-// Package resource is what a ResourceRemoval does to one object: delete it, and wait until it is gone.
+// Package resource plans what a ResourceRemoval does to one object: delete it, and wait until it is gone.
 package resource
 
 import (
-	"context"
+	"k8s.io/utils/ptr"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
 	"excise.dev/excise/internal/kube"
 )
 
-type deleter struct {
-	how    v1alpha1.DeleteOptions
-	detail kube.Detail
+type planner struct{ spec v1alpha1.ResourceRemovalSpec }
+
+// New returns the planner of a ResourceRemoval.
+func New(spec v1alpha1.ResourceRemovalSpec) action.Planner { return &planner{spec} }
+
+func (*planner) Traits() action.Traits { return action.Traits{Deletes: true} }
+
+// Detail asks for the body of a Namespace, whose spec has finalizers too.
+func (*planner) Detail(r kube.Resource) kube.Detail {
+	return kube.Detail{Full: r.Is(kube.Namespaces), Body: r.Is(kube.Namespaces)}
 }
 
-// New returns the action of a ResourceRemoval.
-func New(removal *v1alpha1.ResourceRemoval, r kube.Resource) (action.Action, error) {
-	var d deleter
-	if removal.Spec.Delete != nil {
-		d.how = *removal.Spec.Delete
-	}
-	if r.Is(kube.Namespaces) { // Its spec has finalizers too.
-		d.detail = kube.Detail{Full: true, Body: true}
-	}
-	return d, nil
-}
+func (*planner) Present(kube.Resource, *kube.Object) []string { return nil }
 
-func (d deleter) Traits() action.Traits {
-	return action.Traits{Detail: d.detail, Deletes: true, AwaitsEnd: true}
-}
-
-func (d deleter) Assess(t *action.Task) action.Assessment {
-	if !action.NeedsDelete(t, d.how) {
-		return action.Assessment{Work: true, Awaiting: true}
+func (p *planner) Plan(s *action.Subject) action.Change {
+	steps := action.DeleteSteps(s, ptr.Deref(p.spec.Delete, v1alpha1.DeleteOptions{}))
+	for i := range steps {
+		steps[i].Requires, steps[i].IfInUse = action.Unreferenced, v1alpha1.InUsePolicy(p.spec.IfInUse)
 	}
-	return action.Assessment{Work: true, Marks: []string{action.NameMark}}
-}
-
-func (d deleter) Step(ctx context.Context, env *action.Env, t *action.Task) (action.Report, error) {
-	if action.NeedsDelete(t, d.how) {
-		if report, err := env.Delete(ctx, t, d.how); err != nil {
-			return action.Report{}, err
-		} else if report != nil {
-			return *report, nil
-		}
-	}
-	if env.DryRun {
-		return env.Preview(ctx, t, "", nil), nil
-	}
-	return env.Terminating(ctx, t), nil
+	return action.Change{Steps: steps, AwaitEnd: true}
 }

@@ -30,13 +30,13 @@ type matches struct {
 	spared, filled []string
 }
 
-func (r *remover) match(shape *kube.SecretShape) matches {
+func (p *planner) match(shape *kube.SecretShape) matches {
 	var m matches
 	var candidates []kube.SecretKey
 	for _, key := range shape.Keys {
 		switch {
-		case !r.sought.Matches(key.Name):
-		case r.spec.OnlyIfEmpty && !key.Empty:
+		case !p.sought.Matches(key.Name):
+		case p.spec.OnlyIfEmpty && !key.Empty:
 			m.filled = append(m.filled, key.Name)
 		default:
 			candidates = append(candidates, key)
@@ -51,7 +51,7 @@ func (r *remover) match(shape *kube.SecretShape) matches {
 	}
 	for _, key := range candidates {
 		needed := key.InData && slices.Contains(required, key.Name)
-		if needed && !r.sought.Names(key.Name) {
+		if needed && !p.sought.Names(key.Name) {
 			m.spared = append(m.spared, key.Name)
 			continue
 		}

@@ -1,0 +1,42 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// RemovalUIDLabel is on each RemovalRecord, with the uid of its removal.
+const RemovalUIDLabel = "cleanup.excise.dev/removal-uid"
+
+// RecordFormat is the format of the RemovalRecords that this release writes.
+const RecordFormat = 1
+
+// RemovalRecord is one page of the results of a Once run that has more of them than its status holds.
+// Only the operator writes it, and it goes with its removal.
+// +kubebuilder:object:root=true
+// +kubebuilder:printcolumn:name="Kind",type=string,JSONPath=".metadata.ownerReferences[0].kind"
+// +kubebuilder:printcolumn:name="Removal",type=string,JSONPath=".metadata.ownerReferences[0].name"
+// +kubebuilder:printcolumn:name="Page",type=integer,JSONPath=".page"
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=".metadata.creationTimestamp"
+type RemovalRecord struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// format is the version of this record's layout. Every later release reads it.
+	// +kubebuilder:validation:Minimum=1
+	Format int32 `json:"format"`
+
+	// page is the record's index in the removal's status.run.records.
+	// +kubebuilder:validation:Minimum=0
+	Page int32 `json:"page"`
+
+	// results says what became of each object. An object is entered before it is written to.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=500
+	Results []Result `json:"results"`
+}
+
+// RemovalRecordList is a list of RemovalRecords.
+// +kubebuilder:object:root=true
+type RemovalRecordList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []RemovalRecord `json:"items"`
+}

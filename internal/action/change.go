@@ -1,0 +1,147 @@
+// Package action says, as data, what is to be done to an object, and has the one executor that does it.
+package action
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+)
+
+// Planner is what a kind of removal implements. It sends no request.
+type Planner interface {
+	Traits() Traits
+	// Detail says how much of an object the other methods need.
+	Detail(r kube.Resource) kube.Detail
+	// Present returns the finalizers, keys or fields that an object has.
+	Present(r kube.Resource, o *kube.Object) []string
+	// Plan returns what is left to do to an object, as it was last seen.
+	Plan(s *Subject) Change
+}
+
+// Traits describe a removal as a whole.
+type Traits struct {
+	// Deletes is true when live targets are deleted, and Contents when the targets must be containers.
+	Deletes, Contents bool
+	// Noun is what is taken off an object, such as "finalizer", and Sought are the names and patterns.
+	Noun   string
+	Sought []string
+}
+
+// Change is what is left to do to one object.
+type Change struct {
+	// Steps are the writes, in order. After each, the object is planned again from the server's reply.
+	Steps []Step
+	// AwaitEnd is true when the work is done only once the object is gone.
+	AwaitEnd bool
+	// Contents is true when the objects inside are to be worked on too.
+	Contents bool
+	// Dormant work begins only when someone else deletes the object.
+	Dormant bool
+	// Due is when the work may begin; zero means now.
+	Due time.Time
+	// Kept says which matches are spared, and why.
+	Kept string
+	// Warnings hold even if there is no work.
+	Warnings []string
+}
+
+// Verb is the kind of request that a step makes.
+type Verb int
+
+// The verbs. Finalize takes names off a Namespace's spec.finalizers.
+const (
+	Patch Verb = iota
+	Finalize
+	Delete
+)
+
+// Requirement is what must be seen of other objects just before a step.
+type Requirement int
+
+// The requirements. The first four are subject to Step.IfInUse.
+const (
+	KeysUnused Requirement = iota + 1
+	EmptiedUnused
+	Unreferenced
+	StorageUnused
+	// SeenEmpty needs a terminating container to have been searched in full, and NothingSeenInside lets pass what the
+	// account may not list.
+	SeenEmpty
+	NothingSeenInside
+)
+
+// Step is one guarded write.
+type Step struct {
+	Verb Verb
+	// Taking are the finalizers, keys or fields that it takes off.
+	Taking []string
+	Patch  kube.Patch
+	// LastApplied are the keys that the patch also cuts from a Secret's last-applied annotation.
+	LastApplied []string
+	Delete      v1alpha1.DeleteOptions
+
+	// Refusal is set when the object itself shows that the write cannot be made.
+	Refusal  *kube.Failure
+	Requires Requirement
+	IfInUse  v1alpha1.InUsePolicy
+	// Warnings hold if the write lands.
+	Warnings []string
+}
+
+// DeleteEffect stands for a delete among the names that a change takes off. No finalizer, key or field is so called.
+const DeleteEffect = "(delete)"
+
+// HasWork reports whether there is anything to write or to wait for.
+func (c Change) HasWork() bool { return len(c.Steps) > 0 || c.AwaitEnd }
+
+// Effects returns, sorted, all that the change would take off the object, with DeleteEffect for a delete.
+func (c Change) Effects() []string {
+	var effects []string
+	for _, step := range c.Steps {
+		if effects = append(effects, step.Taking...); step.Verb == Delete {
+			effects = append(effects, DeleteEffect)
+		}
+	}
+	slices.Sort(effects)
+	return slices.Compact(effects)
+}
+
+// DeleteSteps returns the DELETE that would advance the object's end, if there is one. An object that is terminating
+// already gets another only to shorten its grace period, or if nothing holds it.
+func DeleteSteps(s *Subject, how v1alpha1.DeleteOptions) []Step {
+	o := s.Object
+	shortens := how.GracePeriodSeconds != nil && *how.GracePeriodSeconds < o.GraceSeconds
+	if o.Terminating() && (s.Deletion != nil || (!shortens && !kube.Released(*s.Resource, o))) {
+		return nil
+	}
+	step := Step{Verb: Delete, Delete: how, Warnings: recreators(o)}
+	// Any other policy than the one that the object carries would strip that finalizer, or end in a conflict.
+	carried, finalizer := metav1.DeletePropagationOrphan, metav1.FinalizerOrphanDependents
+	if !slices.Contains(o.Finalizers, finalizer) {
+		carried, finalizer = metav1.DeletePropagationForeground, metav1.FinalizerDeleteDependents
+	}
+	// Orphan stands whatever the object carries, since it deletes the least.
+	if asked := cmp.Or(how.PropagationPolicy, metav1.DeletePropagationBackground); slices.Contains(o.Finalizers, finalizer) &&
+		asked != carried && asked != metav1.DeletePropagationOrphan {
+		step.Delete.PropagationPolicy = carried
+		step.Warnings = append(step.Warnings, fmt.Sprintf("it carries the finalizer %s, so its delete has propagationPolicy %s, not %s", finalizer, carried, asked))
+	}
+	return []Step{step}
+}
+
+func recreators(o *kube.Object) []string {
+	var warnings []string
+	if owner := o.Replacer(); owner != nil && !o.Terminating() {
+		warnings = append(warnings, fmt.Sprintf("%s %s controls it and may put it back; make the change there", owner.Kind, owner.Name))
+	}
+	if o.TrackedBy != "" && !o.Terminating() {
+		warnings = append(warnings, o.TrackedBy+" tracks it, and puts it back for as long as a manifest lists it; take it out there")
+	}
+	return warnings
+}

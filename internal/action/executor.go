@@ -1,0 +1,177 @@
+package action
+
+import (
+	"context"
+	"errors"
+
+	"github.com/go-logr/logr"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
+)
+
+// Executor makes every write to a target, judges it from its reply, and records it on its subject.
+type Executor struct {
+	Planner   Planner
+	Client    *kube.Client
+	Diagnoser *diagnose.Diagnoser
+	// Selecting is the detail that the selection needs of a target.
+	Selecting kube.Detail
+	Log       logr.Logger
+	DryRun    bool
+}
+
+// Detail is how much of an object to ask for.
+func (e *Executor) Detail(r kube.Resource, inside bool) kube.Detail {
+	if inside {
+		return e.Planner.Detail(r)
+	}
+	return e.Planner.Detail(r).With(e.Selecting)
+}
+
+// Apply takes the change's first step or, if it has none, says what holds the object. With neither a report nor an
+// error a write has landed, and the object is to be planned again. A dry run tries all the steps, and always reports.
+func (e *Executor) Apply(ctx context.Context, s *Subject, c Change, inside *Contents) (*Report, error) {
+	if e.DryRun {
+		return e.preview(ctx, *s, c, inside)
+	}
+	if len(c.Steps) == 0 {
+		return e.await(ctx, s, c, inside)
+	}
+	report, err := e.perform(ctx, s, c.Steps[0], inside)
+	if errors.Is(err, errOccupied) {
+		report, err = e.occupied(ctx, s, c, c.Steps[0], inside)
+		s.awaited = s.awaited || c.AwaitEnd
+	}
+	if failure, ok := errors.AsType[*kube.Failure](err); ok && !failure.Unsure && failure.Reason != v1alpha1.ReasonAPIUnavailable {
+		s.Unsure = false // The work is still to do and is refused, so no earlier write did it.
+	}
+	return report, err
+}
+
+// Blocked reports an object on which a read or a step failed.
+func (e *Executor) Blocked(ctx context.Context, s *Subject, err error) *Report {
+	failure := e.Diagnoser.Trace(ctx, *s.Resource, s.Object, kube.FailureOf(err))
+	r := s.Report(v1alpha1.OutcomeBlocked, failure.Reason, "%s", failure.Message)
+	r.Blockers, r.RetryAfter = failure.Blockers, failure.RetryAfter
+	return r
+}
+
+func (e *Executor) await(ctx context.Context, s *Subject, c Change, inside *Contents) (*Report, error) {
+	s.awaited = true
+	if !c.Contents {
+		s.diagnosis = e.Diagnoser.Examine(ctx, *s.Resource, s.Object, s.diagnosis)
+		return s.held(s.diagnosis).Note(c.Kept), nil
+	}
+	inventory, err := inside.Get(ctx, e, s)
+	if err != nil {
+		return nil, err
+	}
+	return s.held(e.Diagnoser.Holding(ctx, inventory, nil)).Note(c.Kept), nil
+}
+
+// perform checks what a step requires, and sends it.
+func (e *Executor) perform(ctx context.Context, s *Subject, step Step, inside *Contents) (*Report, error) {
+	warnings, err := e.check(ctx, s, step, inside)
+	if err != nil {
+		return nil, err
+	}
+	step.Warnings = union(step.Warnings, warnings)
+	if e.DryRun && s.Resource.Aggregated {
+		s.Warnings = union(s.Warnings, append(step.Warnings,
+			"its kind may be served by an aggregated API, which need not honour a dry run, so no write was sent and admission was not asked"))
+		return nil, nil
+	}
+	send := e.edit
+	if step.Verb == Delete {
+		send = e.delete
+	}
+	report, err := send(ctx, s, step)
+	if failure, ok := errors.AsType[*kube.Failure](err); ok && failure.Unsure && !e.DryRun {
+		s.Unsure, s.unconfirmed, s.Warnings = true, union(s.unconfirmed, step.Taking), union(s.Warnings, step.Warnings)
+		e.logChange(s, "Lost the reply to a write", "cause", failure.Message)
+	}
+	return report, err
+}
+
+// edit takes names off an object, and judges that from the object in the reply.
+func (e *Executor) edit(ctx context.Context, s *Subject, step Step) (*Report, error) {
+	r, noun := *s.Resource, e.Planner.Traits().Noun
+	reply, err := e.sendEdit(ctx, s, step)
+	if err != nil {
+		return nil, err
+	}
+	present := e.Planner.Present(r, reply)
+	// A name can stand in both of a Namespace's lists, and a step takes it off only one.
+	if inSpec := kube.SpecFinalizers(r, reply); step.Verb == Finalize {
+		present = inSpec
+	} else if len(inSpec) > 0 {
+		present = Without(present, Without(inSpec, reply.Finalizers))
+	}
+	taken := Without(step.Taking, present)
+	if len(taken) > 0 {
+		s.Warnings = union(s.Warnings, step.Warnings)
+	}
+	if !e.DryRun {
+		s.Object, s.Removed = reply, union(s.Removed, taken)
+		if len(taken) > 0 {
+			e.logChange(s, "Removed "+noun+"s", "removed", taken, "warnings", step.Warnings)
+		}
+	}
+	switch kept := Without(step.Taking, taken); {
+	case len(kept) > 0:
+		return nil, kube.Failf(v1alpha1.ReasonContested,
+			"the server accepted the change, but its reply still has %s; a mutating webhook or policy puts it back, so change that first",
+			words.Named(noun, kept)).With(e.Diagnoser.Mutators(ctx, r)...)
+	case e.DryRun || !reply.Terminating():
+	case r.IsContainer():
+		s.Stale = len(kube.AllFinalizers(r, reply)) == 0 // See that it is gone.
+	case kube.Released(r, reply):
+		return s.Gone(v1alpha1.OutcomeNotFound), nil
+	}
+	return nil, nil
+}
+
+func (e *Executor) sendEdit(ctx context.Context, s *Subject, step Step) (reply *kube.Object, err error) {
+	detail := e.Detail(*s.Resource, s.Inside)
+	if step.Verb == Finalize {
+		return e.Client.Finalize(ctx, s.Object, step.Taking, detail, e.DryRun)
+	}
+	if len(step.LastApplied) > 0 {
+		if step.Patch, err = e.Client.CutFromLastApplied(ctx, s.Object, step.Patch, step.LastApplied); err != nil {
+			return nil, err
+		}
+	}
+	return e.Client.Patch(ctx, *s.Resource, s.Object, step.Patch, detail, e.DryRun)
+}
+
+// delete returns a report when the reply settles the matter. Otherwise the object is left to be looked for.
+func (e *Executor) delete(ctx context.Context, s *Subject, step Step) (*Report, error) {
+	reply, err := e.Client.Delete(ctx, *s.Resource, s.Object, step.Delete, e.DryRun)
+	if err != nil {
+		return nil, err
+	}
+	if reply.Outcome == v1alpha1.OutcomeNotFound || reply.Outcome == v1alpha1.OutcomeReplaced {
+		report := s.Gone(reply.Outcome)
+		report.Deletion = &reply.Deletion
+		return report, nil
+	}
+	s.Warnings = union(s.Warnings, step.Warnings)
+	if e.DryRun {
+		return nil, nil
+	}
+	s.Deletion, s.Stale = &reply.Deletion, true
+	e.logChange(s, "Sent a delete", "response", reply.Response, "outcome", reply.Outcome)
+	if reply.Confirmed {
+		return s.Gone(v1alpha1.OutcomeNotFound), nil
+	}
+	return nil, nil
+}
+
+func (e *Executor) logChange(s *Subject, message string, keysAndValues ...any) {
+	e.Log.Info(message, append([]any{
+		"account", e.Client.Account().User(), "object", s.Ref().String(), "uid", s.Object.UID,
+	}, keysAndValues...)...)
+}

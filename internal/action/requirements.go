@@ -1,0 +1,118 @@
+package action
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
+)
+
+// errOccupied keeps a container from being forced while it holds anything: its objects would stay behind in etcd.
+var errOccupied = errors.New("the container is not seen to be empty")
+
+// Contents is what a container holds, listed at most once for each visit to it. The zero value is ready.
+type Contents struct {
+	inventory *diagnose.Inventory
+	of        *kube.Object
+	// ending is true once a dry run has found that the container would be deleted.
+	ending bool
+}
+
+// Get lists the contents, or returns kube.ErrStale if the container is no longer the one that was judged.
+func (c *Contents) Get(ctx context.Context, e *Executor, container *Subject) (diagnose.Inventory, error) {
+	o := container.Object
+	if c.inventory != nil && c.of.Terminating() == o.Terminating() {
+		return *c.inventory, nil
+	}
+	inventory := e.Diagnoser.Contents(ctx, *container.Resource, o)
+	if err := ctx.Err(); err != nil { // What has been seen is not the whole picture.
+		return diagnose.Inventory{}, err
+	}
+	if len(inventory.Objects) > 0 {
+		// Contents are found by the container's name, which may have passed to a new, live one since it was read.
+		if now, err := e.Client.Get(ctx, *container.Resource, o.Key(), kube.Detail{}); err != nil {
+			return diagnose.Inventory{}, err
+		} else if now.UID != o.UID || !maps.Equal(now.Labels, o.Labels) {
+			return diagnose.Inventory{}, kube.ErrStale
+		}
+	}
+	c.inventory, c.of = &inventory, o
+	return inventory, nil
+}
+
+// check returns why a step may not be taken, or else the warnings about what it lets pass.
+func (e *Executor) check(ctx context.Context, s *Subject, step Step, inside *Contents) ([]string, error) {
+	r, o := *s.Resource, s.Object
+	if step.Refusal != nil {
+		return nil, step.Refusal
+	}
+	switch step.Requires {
+	case KeysUnused:
+		return e.Diagnoser.CheckKeysUnused(ctx, o, Among(step.Taking, o.Secret.DataKeys()), step.IfInUse)
+	case EmptiedUnused:
+		return e.Diagnoser.CheckEmptiedUnused(ctx, o, step.IfInUse)
+	case Unreferenced:
+		return e.Diagnoser.CheckUnreferenced(ctx, r, o, step.IfInUse)
+	case StorageUnused:
+		return e.Diagnoser.CheckStorageUnused(ctx, r, o, step.Taking, step.IfInUse)
+	case SeenEmpty, NothingSeenInside:
+		return e.checkEmpty(ctx, s, step, inside)
+	default:
+		return nil, nil
+	}
+}
+
+func (e *Executor) checkEmpty(ctx context.Context, s *Subject, step Step, inside *Contents) (warnings []string, err error) {
+	if !s.Object.Terminating() && !inside.ending {
+		if step.Requires == NothingSeenInside {
+			return nil, nil
+		}
+		return nil, kube.Failf(v1alpha1.ReasonContentsRemain, "%s goes only once the %s is terminating and empty; delete it first",
+			words.List(step.Taking), s.Resource.Kind)
+	}
+	inventory, err := inside.Get(ctx, e, s)
+	if err != nil {
+		return nil, err
+	}
+	if len(inventory.Objects) > 0 {
+		return nil, errOccupied
+	}
+	for _, gap := range inventory.Gaps {
+		// Where Kubernetes has taken its own finalizer off, it has vouched for what the account may not see.
+		vouched := step.Requires == NothingSeenInside && (gap.Cause.Reason == v1alpha1.ReasonForbidden || gap.Cause.Reason == v1alpha1.ReasonUnknownKind)
+		switch {
+		case gap.Aggregated == "" && !vouched:
+			return nil, errOccupied
+		case gap.Aggregated != "" && step.Requires == SeenEmpty:
+			warnings = append(warnings, "APIService "+gap.Aggregated+" is unavailable, so whatever it holds in this namespace was not seen and may be left behind")
+		}
+	}
+	return warnings, nil
+}
+
+// occupied reports a container that keeps its finalizer for what it holds.
+func (e *Executor) occupied(ctx context.Context, s *Subject, c Change, step Step, inside *Contents) (*Report, error) {
+	inventory, err := inside.Get(ctx, e, s)
+	if err != nil {
+		return nil, err
+	}
+	report := s.held(e.Diagnoser.Holding(ctx, inventory, nil)).Note(staysUntilEmpty(step))
+	report.Reason = v1alpha1.ReasonContentsRemain
+	if len(inventory.Objects) == 0 && !slices.ContainsFunc(inventory.Gaps, func(gap diagnose.Gap) bool { return gap.Cause.Reason != v1alpha1.ReasonAPIUnavailable }) {
+		report.Reason = v1alpha1.ReasonAPIUnavailable // All that is in the way is a list which may work next time.
+	}
+	if !c.AwaitEnd {
+		report.Outcome = v1alpha1.OutcomeBlocked
+		report.Note("set includeContents to take the finalizers off what is inside")
+	}
+	return report.Note(c.Kept), nil
+}
+
+func staysUntilEmpty(step Step) string {
+	return words.List(step.Taking) + " stays until it is seen to be empty"
+}

@@ -1,0 +1,185 @@
+package action
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
+)
+
+// Subject is one object, and what has been done to it so far.
+type Subject struct {
+	Resource *kube.Resource
+	// Object is the latest version seen. If Stale, it must be read before it is judged.
+	Object *kube.Object
+	Stale  bool
+	// Inside is true for the contents of a container, and Unconvertible for those that Kubernetes cannot delete.
+	Inside, Unconvertible bool
+
+	Removed  []string
+	Deletion *v1alpha1.Deletion
+	Warnings []string
+	// ChangedEarlier is true when another process stored Removed.
+	ChangedEarlier bool
+	// Unsure is true when a write may have landed unseen: its reply was lost, or its process has ended.
+	Unsure bool
+
+	// awaited is true once the object was seen terminating by a removal that waits for its end.
+	awaited bool
+	// unconfirmed are the names that writes with a lost reply would have removed.
+	unconfirmed []string
+	diagnosis   *diagnose.Diagnosis
+}
+
+// Report is how an object stands.
+type Report struct {
+	v1alpha1.Result
+	// Dormant is true while it waits for someone else to delete it.
+	Dormant bool
+	// Polls is true when progress depends on other objects, so that a watch on this one would not show it.
+	Polls bool
+	// Permanent is true when no waiting will end it.
+	Permanent bool
+	// Effects are what a dry run found that would be done.
+	Effects []string
+	// RetryAfter is how long the server asked to be left alone.
+	RetryAfter time.Duration
+}
+
+// Ref identifies the object.
+func (s *Subject) Ref() v1alpha1.ObjectReference { return s.Resource.Ref(s.Object) }
+
+// Changed reports whether a write was seen to land.
+func (s *Subject) Changed() bool { return len(s.Removed) > 0 || s.Deletion != nil }
+
+// Begun reports whether finding the work done is to the removal's credit.
+func (s *Subject) Begun() bool { return s.Changed() || s.Unsure || s.awaited }
+
+// Surveyed is when the object's surroundings were last searched for what holds it, or zero.
+func (s *Subject) Surveyed() time.Time {
+	if s.diagnosis == nil {
+		return time.Time{}
+	}
+	return s.diagnosis.At
+}
+
+// Confirm credits the names of writes with a lost reply, as far as they are no longer present.
+func (s *Subject) Confirm(present func() []string) {
+	if len(s.unconfirmed) > 0 {
+		s.Removed, s.unconfirmed = union(s.Removed, Without(s.unconfirmed, present())), nil
+	}
+}
+
+// Without returns the names that are not among the others.
+func Without(names, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
+}
+
+// Among returns the names that are among the others.
+func Among(names, others []string) []string { return Without(names, Without(names, others)) }
+
+// union never writes to the array of list, which reports share.
+func union(list, more []string) []string { return append(slices.Clip(list), Without(more, list)...) }
+
+// Report starts a report on the object as it was last seen. The message is put after the object's name.
+func (s *Subject) Report(outcome v1alpha1.Outcome, reason v1alpha1.Reason, format string, args ...any) *Report {
+	r := s.report(outcome, s.Ref().String()+": "+fmt.Sprintf(format, args...))
+	r.Reason = reason
+	return r
+}
+
+func (s *Subject) report(outcome v1alpha1.Outcome, message string) *Report {
+	return &Report{Result: v1alpha1.Result{
+		Target: s.Ref(), Outcome: outcome, Message: message, Removed: s.Removed,
+		Remaining: kube.AllFinalizers(*s.Resource, s.Object), Deletion: s.Deletion, Warnings: s.Warnings,
+	}}
+}
+
+// Done reports that the finalizers or keys are off and the object still exists.
+func (s *Subject) Done(noun string) *Report {
+	if len(s.Removed) == 0 {
+		return s.Report(v1alpha1.OutcomeRemoved, "", "no matching %s is left", noun)
+	}
+	r := s.report(v1alpha1.OutcomeRemoved, fmt.Sprintf("Removed %s from %s", words.Named(noun, s.Removed), s.Ref()))
+	if s.Object.Terminating() && len(r.Remaining) > 0 {
+		r.Message += "; it is still held by " + words.List(r.Remaining)
+		r.Blockers = diagnose.Finalizers(*s.Resource, s.Object)
+	}
+	return r
+}
+
+// Gone reports an object that was seen not to exist. It is Deleted if the removal had begun on it, and else has
+// the given outcome, NotFound or Replaced.
+func (s *Subject) Gone(otherwise v1alpha1.Outcome) *Report {
+	s.Confirm(func() []string { return nil })
+	var r *Report
+	switch {
+	case len(s.Removed) > 0 && s.Deletion == nil:
+		r = s.report(v1alpha1.OutcomeDeleted, fmt.Sprintf("Removed %s from %s, which is now gone", words.List(s.Removed), s.Ref()))
+	case s.Deletion != nil:
+		r = s.report(v1alpha1.OutcomeDeleted, "Deleted "+s.Ref().String())
+	case s.Begun():
+		r = s.report(v1alpha1.OutcomeDeleted, s.Ref().String()+" is gone")
+	case otherwise == v1alpha1.OutcomeReplaced:
+		r = s.Report(otherwise, "", "the object that was meant is gone")
+	default:
+		r = s.Report(otherwise, "", "it went before Excise changed it")
+	}
+	if otherwise == v1alpha1.OutcomeReplaced {
+		r.Message += "; a new object has its name, and was left alone"
+	}
+	r.Remaining = nil
+	return r
+}
+
+// Defer returns the report on an object whose change is not due yet, or nil if it has nothing to tell but that.
+func (s *Subject) Defer(due time.Time) *Report {
+	if s.Deletion == nil {
+		return nil
+	}
+	return s.Report(v1alpha1.OutcomeTerminating, v1alpha1.ReasonProgressing,
+		"deleted; the owners of its finalizers have until %s", due.UTC().Format(time.RFC3339))
+}
+
+// held reports a terminating object with what holds it.
+func (s *Subject) held(d *diagnose.Diagnosis) *Report {
+	r := s.Report(v1alpha1.OutcomeTerminating, d.Reason, "still terminating")
+	r.Blockers = slices.Concat(d.Blockers, diagnose.Finalizers(*s.Resource, s.Object))
+	r.Polls, r.Permanent = d.Partial, d.Permanent
+	if len(r.Blockers) > 0 {
+		r.Note(diagnose.Describe(r.Blockers))
+	}
+	return r
+}
+
+// planned reports the steps that a dry run found the server would accept.
+func (s *Subject) planned(noun string, accepted Change) *Report {
+	effects := accepted.Effects()
+	taking := Without(effects, []string{DeleteEffect})
+	var parts []string
+	if len(taking) < len(effects) {
+		parts = append(parts, "be deleted")
+	}
+	if len(taking) > 0 {
+		parts = append(parts, "lose "+words.Named(noun, taking))
+	}
+	if len(parts) == 0 {
+		parts = append(parts, "be waited for, as it is terminating")
+	}
+	r := s.report(v1alpha1.OutcomePlanned, s.Ref().String()+" would "+strings.Join(parts, " and "))
+	r.Removed, r.Remaining = taking, Without(r.Remaining, taking)
+	return r
+}
+
+// Note adds a remark, if there is one, to the message.
+func (r *Report) Note(remark string) *Report {
+	if remark != "" {
+		r.Message += "; " + remark
+	}
+	return r
+}

@@ -1,0 +1,194 @@
+package engine
+
+import (
+	"time"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/action"
+)
+
+// phase is where an object stands in its run.
+type phase int8
+
+const (
+	// pending has work, and waits for its time or its turn.
+	pending phase = iota
+	// dormant waits for someone else to delete it, or for its container.
+	dormant
+	// terminating has been deleted, and its end is waited for.
+	terminating
+	// blocked was refused, and is tried again.
+	blocked
+	// spared has a verdict that stands for as long as the object is as it is: protected, skipped or previewed.
+	spared
+	done
+)
+
+// finding is what a source or a worker has made of an object.
+type finding struct {
+	// report is nil when there is nothing to tell but that the object waits.
+	report *action.Report
+	// due is when its work may begin.
+	due time.Time
+	// writes is true when that work changes the object or its contents.
+	writes bool
+}
+
+// object is the state of one object in a run.
+type object struct {
+	action.Subject
+	// finding is the evidence for the phase, which has been as it is since the given time.
+	finding
+	phase phase
+	since time.Time
+	// next is when it is synced again, and started when work was first tried; zero while it is dormant.
+	next, started time.Time
+	// watched is true while the source tells of every change to the object, so that it need not be polled.
+	watched bool
+	// approved, if not nil, is all that may be done to it.
+	approved []string
+
+	// family is set on a container that has contents in the run, and on those.
+	*family
+	placement
+	// entry is one more than the object's index in the plan, or zero; recordedIn is the first snapshot that has it.
+	entry      int
+	recordedIn int64
+}
+
+// transition is the one function that changes an object's phase. If synced, the finding is a worker's, who knew what
+// has been done to the object; otherwise it is a source's, who has only seen a new version.
+func (o *object) transition(f finding, synced bool, now time.Time) {
+	outcome, reason := f.outcome(), f.reason()
+	waits := ClassOf(outcome) == Underway
+	if !synced {
+		switch {
+		case o.retrying() && (waits || o.Begun()), o.outcome() == v1alpha1.OutcomePlanned && waits:
+			// An object that changes all the time must not turn slow retries, or one preview, into a stream of writes.
+			return
+		case o.Begun():
+			o.next = now
+			return
+		}
+	}
+	if o.since.IsZero() || outcome != o.outcome() || reason != o.reason() {
+		o.since = now
+	}
+	o.finding = f
+	switch {
+	case outcome == v1alpha1.OutcomeBlocked:
+		o.phase = blocked
+	case outcome == v1alpha1.OutcomeTerminating:
+		o.phase = terminating
+	case waits && f.report != nil && f.report.Dormant:
+		o.phase, o.started = dormant, time.Time{}
+	case waits:
+		o.phase = pending
+	case o.followed() && (outcome == v1alpha1.OutcomeProtected || outcome == v1alpha1.OutcomePlanned || f.report.Polls):
+		o.phase = spared
+	default:
+		o.phase = done
+	}
+}
+
+func (f finding) outcome() v1alpha1.Outcome {
+	if f.report == nil {
+		return v1alpha1.OutcomeWaiting
+	}
+	return f.report.Outcome
+}
+
+func (f finding) reason() v1alpha1.Reason {
+	if f.report == nil {
+		return v1alpha1.ReasonProgressing
+	}
+	return f.report.Reason
+}
+
+func (o *object) protected() bool {
+	return o.outcome() == v1alpha1.OutcomeProtected || o.reason() == v1alpha1.ReasonProtected
+}
+
+func (o *object) retrying() bool { return o.phase == blocked && !o.protected() }
+
+// followed reports whether the run hears of changes to the object: from a watch, or from looking into its container.
+func (o *object) followed() bool {
+	return o.watched || (o.Inside && !o.orphaned && (o.container == nil || o.container.phase != done))
+}
+
+// begins reports whether the object's next turn would be the first change to it.
+func (o *object) begins() bool {
+	return o.writes && !o.Changed() && (o.phase == pending || o.phase == blocked)
+}
+
+// result is what the status says of the object.
+func (o *object) result(now time.Time) v1alpha1.Result {
+	var report *action.Report
+	switch {
+	case o.report != nil:
+		report = o.report
+	case o.due.After(now):
+		report = o.Report(v1alpha1.OutcomeWaiting, v1alpha1.ReasonProgressing, "due at %s", o.due.UTC().Format(time.RFC3339))
+	default:
+		report = o.Report(v1alpha1.OutcomeWaiting, v1alpha1.ReasonProgressing, "waiting for its turn")
+	}
+	result := report.Result
+	result.Approved = o.approved
+	return result
+}
+
+// deadline is when the object makes the removal Stalled.
+func (o *object) deadline(d Deadlines) time.Time {
+	due := Later(o.started, o.due)
+	if o.family != nil {
+		due = Later(due, o.contentsDue)
+	}
+	switch {
+	case o.report == nil || o.phase == dormant || o.phase >= spared:
+		return Never
+	case o.report.Permanent || (o.reason() == v1alpha1.ReasonContested && o.phase == blocked):
+		return time.Time{}
+	case o.phase != blocked:
+		return d.ForWaiting(due)
+	case o.started.IsZero(): // It could not be read while it was dormant.
+		return d.ForFailure(o.reason(), Later(due, o.since))
+	default:
+		return d.ForFailure(o.reason(), due)
+	}
+}
+
+// nextSync is when the object needs its next turn, if nothing is heard of it before.
+func (o *object) nextSync(d Deadlines, origin, now time.Time) time.Time {
+	waiting, polls := o.due.After(now), o.report != nil && o.report.Polls
+	backoff := Polling
+	switch {
+	case o.phase == pending && o.report == nil && !waiting:
+		return time.Time{}
+	case o.phase == blocked && waiting: // It is cooling down.
+		return o.due
+	case o.phase == blocked || o.reason() == v1alpha1.ReasonContested:
+		backoff = Retrying
+	case o.phase == spared && polls:
+		backoff = Checking
+	case o.phase == spared || (o.phase == dormant && (o.watched || o.Inside)):
+		return Never
+	case (o.watched || o.Inside) && waiting:
+		return o.due
+	case o.watched && !polls:
+		// One more turn at the deadline gives the stall a current diagnosis.
+		if deadline := o.deadline(d); deadline.After(now) {
+			return deadline
+		}
+		backoff = Checking
+	case now.Sub(o.since) > time.Minute:
+		backoff = Checking
+	}
+	next := backoff.Next(origin, o.since, now)
+	if o.report != nil {
+		next = Later(next, now.Add(o.report.RetryAfter))
+	}
+	if waiting {
+		return Sooner(next, o.due)
+	}
+	return next
+}

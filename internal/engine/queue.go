@@ -1,0 +1,283 @@
+package engine
+
+import (
+	"cmp"
+	"container/heap"
+	"slices"
+	"time"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+)
+
+// listInsteadOfGets is how many objects of one namespace make a list cheaper than reading each.
+const listInsteadOfGets = 32
+
+// place is where an object waits.
+type place int8
+
+const (
+	none place = iota
+	inTimers
+	inLine
+	working
+)
+
+// placement is the queue's part of an object.
+type placement struct {
+	enqueued place
+	// index is its position among the timers, and ticket tells its present entry in a line from earlier ones.
+	index, ticket int32
+	// counted is true while it counts toward maxTargets.
+	counted bool
+	// news is what was seen of it while a worker had it.
+	news *observation
+}
+
+// queue decides whose turn it is. It is not client-go's, which can neither put an item off nor hold a class back.
+type queue struct {
+	origin time.Time
+	timers timers
+	// lookUps are read together. Of the others, limited wait for maxTargets and maxPerMinute, and free do not.
+	lookUps       [][]*object
+	free, limited line
+	// due counts the objects that would be changed now.
+	due int
+	// changes has when each change of the last minute was answered, and paced counts those on their way.
+	changes []time.Time
+	paced   int
+	// quietUntil is when no change of an earlier process can lie within the last minute any more.
+	quietUntil time.Time
+}
+
+func (q *queue) reset(now time.Time) {
+	q.origin, q.timers, q.lookUps, q.free, q.limited = now, nil, nil, nil, nil
+}
+
+// schedule files an object under its next time, unless its plan is yet to be stored.
+func (r *Run) schedule(o *object) {
+	q := &r.queue
+	r.recount(o, r.now())
+	if o.enqueued == inTimers {
+		heap.Remove(&q.timers, int(o.index))
+	}
+	if o.enqueued != working {
+		o.enqueued = none
+	}
+	if o.enqueued == none && o.phase != done && o.next.Before(Never) && (r.plan == nil || o.recordedIn <= r.plan.released) {
+		o.enqueued = inTimers
+		heap.Push(&q.timers, o)
+	}
+}
+
+func (r *Run) recount(o *object, now time.Time) {
+	if counts := o.begins() && !o.Inside && !o.due.After(now); counts != o.counted {
+		if o.counted = counts; counts {
+			r.queue.due++
+		} else {
+			r.queue.due--
+		}
+	}
+}
+
+// release puts in line the objects whose time has come.
+func (r *Run) release(now time.Time) {
+	for _, o := range r.plan.stored(r.committed.Load()) {
+		r.schedule(o)
+	}
+	if r.recheck.Swap(false) {
+		for _, o := range r.open {
+			if o.protected() {
+				r.reread(o)
+			}
+		}
+	}
+	type scope struct {
+		resource  kube.Resource
+		namespace string
+	}
+	var (
+		q     = &r.queue
+		ready []*object
+		stale = map[scope][]*object{}
+	)
+	for len(q.timers) > 0 && !q.timers[0].next.After(now) {
+		o := q.timers[0]
+		heap.Pop(&q.timers)
+		r.recount(o, now)
+		if ready = append(ready, o); o.Stale {
+			key := scope{*o.Resource, o.Object.Namespace}
+			stale[key] = append(stale[key], o)
+		}
+	}
+	for _, group := range stale {
+		if len(group) >= listInsteadOfGets {
+			q.lookUps = append(q.lookUps, group)
+			for _, o := range group {
+				o.enqueued = working
+			}
+		}
+	}
+	for _, o := range ready {
+		if o.enqueued != working {
+			r.enqueue(o)
+		}
+	}
+}
+
+func (r *Run) enqueue(o *object) {
+	o.enqueued = inLine
+	o.ticket++
+	if o.writes && !o.due.After(r.now()) && (o.begins() || r.perMinute() > 0) {
+		r.queue.limited = append(r.queue.limited, ticket{o, o.ticket})
+	} else {
+		r.queue.free = append(r.queue.free, ticket{o, o.ticket})
+	}
+}
+
+// nextTasks returns the work of one worker, or nil if none may start now.
+func (r *Run) nextTasks(now time.Time) []*task {
+	q := &r.queue
+	if len(q.lookUps) > 0 {
+		var tasks []*task
+		for _, o := range q.lookUps[0] {
+			tasks = append(tasks, &task{object: o, Subject: o.Subject, lookUp: true})
+		}
+		q.lookUps = q.lookUps[1:]
+		return tasks
+	}
+	o, limited := q.free.pop(), false
+	if o == nil && r.tooMany() == nil && !r.paceAllows(now).After(now) {
+		o, limited = q.limited.pop(), true
+	}
+	if o == nil {
+		return nil
+	}
+	o.enqueued = working
+	t := &task{object: o, Subject: o.Subject, approved: o.approved, watched: o.watched, paced: limited && r.perMinute() > 0,
+		mayWrite: limited || (o.writes && !o.begins() && r.perMinute() == 0)}
+	if o.family != nil {
+		t.hold, t.orphaned = o.hold, o.orphaned
+	}
+	if t.paced {
+		q.paced++
+	}
+	return []*task{t}
+}
+
+// wakeAt is when time alone next gives the queue something to do.
+func (r *Run) wakeAt(now time.Time, workerFree bool) time.Time {
+	at := Never
+	if len(r.queue.timers) > 0 {
+		at = r.queue.timers[0].next
+	}
+	if allowed := r.paceAllows(now); workerFree && len(r.queue.limited) > 0 && allowed.After(now) {
+		at = Sooner(at, allowed)
+	}
+	return at
+}
+
+// tooMany returns the failure of a run that is over maxTargets. Objects whose writes are being refused count, or a
+// backlog that grew meanwhile would go at once.
+func (r *Run) tooMany() *kube.Failure {
+	count := r.queue.due
+	if r.plan != nil {
+		count = r.plan.targets
+	}
+	if count <= int(r.spec.MaxTargets) {
+		return nil
+	}
+	return tooMany(r.spec, count, r.tally.summary.Changed > 0)
+}
+
+func tooMany(spec *v1alpha1.CommonSpec, count int, begun bool) *kube.Failure {
+	effect, advice, most := "none is", "narrow the target, or raise maxTargets", v1alpha1.MaxTargetsOnce
+	if begun {
+		effect = "no more are"
+	}
+	if spec.Mode == v1alpha1.ModeContinuous {
+		most = v1alpha1.MaxTargetsContinuous
+	}
+	if count > most {
+		advice = "that is more than maxTargets can be, so split the target over several removals"
+	}
+	return kube.Failf(v1alpha1.ReasonTooManyTargets, "%d objects would be changed and maxTargets is %d, so %s; %s", count, spec.MaxTargets, effect, advice)
+}
+
+func (r *Run) perMinute() int {
+	if r.spec.DryRun {
+		return 0
+	}
+	return int(r.spec.MaxPerMinute)
+}
+
+// paceAllows returns from when maxPerMinute allows another change.
+func (r *Run) paceAllows(now time.Time) time.Time {
+	q, limit := &r.queue, r.perMinute()
+	for len(q.changes) > 0 && now.Sub(q.changes[0]) >= time.Minute {
+		q.changes = q.changes[1:]
+	}
+	switch excess := len(q.changes) + q.paced - limit; {
+	case limit == 0:
+		return now
+	case excess < 0:
+		return q.quietUntil
+	case excess < len(q.changes):
+		return q.changes[excess].Add(time.Minute)
+	default:
+		return Never // A reply will tell.
+	}
+}
+
+// returned books a task's share of maxPerMinute from its reply, which is no earlier than its change.
+func (q *queue) returned(t *task, now time.Time) {
+	if t.paced {
+		if q.paced--; t.wrote {
+			q.changes = append(q.changes, now)
+		}
+	}
+}
+
+type ticket struct {
+	object *object
+	number int32
+}
+
+type line []ticket
+
+func (l *line) pop() *object {
+	for len(*l) > 0 {
+		first := (*l)[0]
+		if *l = (*l)[1:]; first.object.enqueued == inLine && first.object.ticket == first.number {
+			return first.object
+		}
+	}
+	return nil
+}
+
+// timers is a heap of objects by their next time.
+type timers []*object
+
+func (t timers) Len() int { return len(t) }
+
+// Less lets the object go first that has gone longest without a survey, since those are rationed.
+func (t timers) Less(i, j int) bool {
+	a, b := t[i], t[j]
+	return cmp.Or(a.next.Compare(b.next), a.Surveyed().Compare(b.Surveyed()), a.entry-b.entry) < 0
+}
+
+func (t timers) Swap(i, j int) {
+	t[i], t[j] = t[j], t[i]
+	t[i].index, t[j].index = int32(i), int32(j)
+}
+
+func (t *timers) Push(x any) {
+	o, _ := x.(*object)
+	o.index, *t = int32(len(*t)), append(*t, o)
+}
+
+func (t *timers) Pop() any {
+	o := (*t)[len(*t)-1]
+	*t = slices.Delete(*t, len(*t)-1, len(*t))
+	return o
+}

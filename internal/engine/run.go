@@ -1,0 +1,240 @@
+// Package engine carries out a removal of any kind, for any host.
+//
+// One goroutine owns a run. A source tells it of objects, workers take each as far as it will go, and the host
+// reads snapshots. Neither a source nor a worker touches the run's state.
+package engine
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/target"
+	"excise.dev/excise/internal/watch"
+)
+
+// Config is what a host gives a run. The run logs to the logger of its context.
+type Config struct {
+	// Removal has the spec, with its defaults.
+	Removal v1alpha1.Removal
+	// Since is when the spec was first seen. No timeout is counted from earlier.
+	Since time.Time
+	// Connect returns the client to work through. It is tried again for as long as it fails.
+	Connect func(context.Context) (*kube.Client, error)
+	Guards  *target.Guards
+	// Watches serves a Continuous removal. Without it, that makes one pass over what is due.
+	Watches     *watch.Hub
+	Clock       clock.Clock
+	Concurrency int
+	// Approved, if not nil, narrows the plan to what Run.Approval of a preview gave.
+	Approved map[types.UID][]string
+	// Notify, if set, is called when there is a new snapshot, and Count when an object settles or becomes blocked.
+	// Neither may block.
+	Notify func()
+	Count  func(v1alpha1.Outcome)
+}
+
+// Run is one run of one removal. Snapshot, Commit and Recheck may be called at any time; the other methods only
+// while Execute is not running.
+type Run struct {
+	snapshot  atomic.Pointer[Snapshot]
+	committed atomic.Int64
+	recheck   atomic.Bool
+	kick      chan struct{}
+
+	config    Config
+	spec      *v1alpha1.CommonSpec
+	deadlines Deadlines
+	// open has the objects that are not done.
+	open  map[types.UID]*object
+	queue queue
+	tally tally
+	// plan is nil until a source has given a complete one.
+	plan  *plan
+	flaps flapDetector
+
+	// These are the source's latest word.
+	session      *session
+	target       string
+	warnings     []string
+	failure      *kube.Failure
+	failingSince time.Time
+	// abandoned is true when the run has given up without a plan.
+	abandoned bool
+	// refused is the plan, if there was one, that it was given up for.
+	refused *plan
+
+	// resumed is what an earlier process left, until Execute has taken it in.
+	resumed *Checkpoint
+	// serial numbers the snapshots, and publishAt is when the next is due.
+	serial    int64
+	publishAt time.Time
+}
+
+// New returns a run that starts from nothing, or goes on from a checkpoint.
+func New(from *Checkpoint) *Run {
+	return &Run{kick: make(chan struct{}, 1), open: map[types.UID]*object{}, resumed: from}
+}
+
+// Snapshot returns how the run stood a moment ago, or nil if it has nothing to tell yet.
+func (r *Run) Snapshot() *Snapshot { return r.snapshot.Load() }
+
+// Commit tells the run that a snapshot has been stored. No planned object is written to before one that has it is.
+func (r *Run) Commit(s *Snapshot) {
+	if r.committed.Swap(s.serial) != s.serial {
+		r.wake()
+	}
+}
+
+// Recheck has the guards applied again to the objects that they keep.
+func (r *Run) Recheck() {
+	r.recheck.Store(true)
+	r.wake()
+}
+
+func (r *Run) wake() {
+	select {
+	case r.kick <- struct{}{}:
+	default:
+	}
+}
+
+// Execute works until the run is over or suspended, or ctx ends, and leaves a last snapshot. It may be called again,
+// also with a spec whose tunable fields were edited, and then goes on.
+func (r *Run) Execute(ctx context.Context, config Config) {
+	r.begin(config)
+	ctx, cancel := context.WithCancel(ctx)
+	var (
+		running  sync.WaitGroup
+		updates  = make(chan update)
+		finished = make(chan []*task, config.Concurrency)
+		busy     int
+		lastBusy time.Time
+	)
+	if !r.over() && !r.spec.Suspend {
+		from := r.source()
+		running.Go(func() { feed(ctx, config, from, updates) })
+	}
+	timer := config.Clock.NewTimer(time.Hour)
+	for !r.over() && !r.spec.Suspend && ctx.Err() == nil {
+		now := r.now()
+		r.release(now)
+		for busy < config.Concurrency && r.session != nil {
+			tasks := r.nextTasks(now)
+			if tasks == nil {
+				break
+			}
+			w := r.session.worker(now, busy == 0 && now.Sub(lastBusy) > Polling.Shortest/4)
+			busy++
+			running.Go(func() { finished <- w.do(ctx, tasks, &r.flaps) })
+		}
+		if !r.publishAt.After(now) {
+			r.publish(now)
+			continue
+		}
+		timer.Reset(min(Sooner(r.publishAt, r.wakeAt(now, busy < config.Concurrency)).Sub(now), time.Hour))
+		select {
+		case u := <-updates:
+			r.receive(u)
+		case tasks := <-finished:
+			busy, lastBusy = busy-1, r.now()
+			r.finish(tasks)
+		case <-r.kick:
+		case <-timer.C():
+		case <-ctx.Done():
+		}
+	}
+	timer.Stop()
+	cancel()
+	for ; busy > 0; busy-- {
+		r.finish(<-finished)
+	}
+	running.Wait()
+	if r.over() || r.spec.Suspend || r.informed() {
+		r.publish(r.now())
+	}
+}
+
+func (r *Run) now() time.Time { return r.config.Clock.Now() }
+
+func (r *Run) over() bool { return r.abandoned || (r.plan != nil && len(r.open) == 0) }
+
+// informed reports whether the source has been heard, without which a snapshot would know less than the last did.
+func (r *Run) informed() bool { return r.session != nil || r.failure != nil }
+
+func (r *Run) begin(config Config) {
+	now := config.Clock.Now()
+	r.config, r.spec = config, config.Removal.GetCommonSpec()
+	timeout, err := r.spec.Timeout.Parse()
+	r.deadlines = Deadlines{Since: config.Since, Timeout: timeout}
+	r.session, r.failure, r.failingSince, r.abandoned, r.refused, r.publishAt = nil, nil, time.Time{}, false, nil, Never
+	r.queue.reset(now)
+	if r.target == "" {
+		r.target, r.publishAt = target.Summarize(config.Removal, nil), now.Add(firstWordAfter)
+	}
+	if r.resumed != nil {
+		r.restore(r.resumed, now)
+		r.resumed = nil
+	}
+	if err != nil {
+		r.failure, r.abandoned = kube.Failf(v1alpha1.ReasonInvalidSpec, "timeout: %v", err), true
+	}
+	for _, o := range r.open {
+		o.enqueued = none
+	}
+	for _, o := range r.open {
+		if o.watched {
+			r.lose(o) // The watch has ended, and another will tell of the object again.
+		} else if o.phase != spared {
+			r.reread(o)
+		}
+	}
+	r.recheck.Store(true)
+}
+
+// source chooses where the objects come from. It is all that the modes differ in.
+func (r *Run) source() source {
+	switch {
+	case r.plan != nil:
+		return resumePlan
+	case r.standing():
+		return followWatches
+	default:
+		return makePlan
+	}
+}
+
+func (r *Run) standing() bool {
+	return r.spec.Mode == v1alpha1.ModeContinuous && r.config.Watches != nil
+}
+
+// receive takes in the source's word.
+func (r *Run) receive(u update) {
+	now := r.now()
+	if r.session = u.session; u.session != nil || u.failure != nil { // With neither, it is on its way to one of them.
+		r.failure = u.failure
+	}
+	if r.failure == nil {
+		r.failingSince = time.Time{}
+	} else if r.failingSince.IsZero() {
+		r.failingSince = now
+	}
+	if u.target != "" {
+		r.target, r.warnings = u.target, u.warnings
+	}
+	if u.plan != nil {
+		r.adopt(u.plan, u.objects)
+		r.publishAt = now
+		return
+	}
+	for _, seen := range u.objects {
+		r.observe(seen, nil)
+	}
+	r.touch()
+}

@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/action"
+	"excise.dev/excise/internal/action/finalizer"
+	"excise.dev/excise/internal/action/resource"
+	"excise.dev/excise/internal/action/secretkey"
+	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/target"
+)
+
+// factsLast is how long busy workers share what they have read about other objects than their targets.
+const factsLast = 5 * time.Second
+
+// session is what follows from a removal's spec and account.
+type session struct {
+	Config
+	spec      *v1alpha1.CommonSpec
+	client    *kube.Client
+	planner   action.Planner
+	selection *target.Selection
+	log       logr.Logger
+
+	// current belongs to the goroutine that owns the run.
+	current *worker
+}
+
+func plannerOf(removal v1alpha1.Removal) (action.Planner, error) {
+	switch removal := removal.(type) {
+	case *v1alpha1.FinalizerRemoval:
+		return finalizer.New(removal.Spec)
+	case *v1alpha1.SecretKeyRemoval:
+		return secretkey.New(removal.Spec, removal.UID), nil
+	case *v1alpha1.ResourceRemoval:
+		return resource.New(removal.Spec), nil
+	default:
+		return nil, fmt.Errorf("the engine has no planner for %T", removal)
+	}
+}
+
+func connect(ctx context.Context, config Config) (s *session, err error) {
+	s = &session{Config: config, spec: config.Removal.GetCommonSpec(), log: logr.FromContextOrDiscard(ctx)}
+	if s.client, err = config.Connect(ctx); err != nil {
+		return nil, err
+	}
+	if s.planner, err = plannerOf(config.Removal); err != nil {
+		return nil, err
+	}
+	s.selection, err = target.Compile(config.Removal, s.client.Account(), config.Guards, s.planner.Traits().Deletes)
+	return s, err
+}
+
+// worker is a session with a short memory of the cluster. Several goroutines may use it.
+type worker struct {
+	*session
+	executor *action.Executor
+	born     time.Time
+
+	// resolving is a lock for the two below.
+	resolving chan struct{}
+	kinds     []*kube.Resource
+	kindErr   error
+}
+
+func (s *session) newWorker() *worker {
+	return &worker{session: s, born: s.Clock.Now(), resolving: make(chan struct{}, 1), executor: &action.Executor{
+		Planner: s.planner, Client: s.client, Diagnoser: diagnose.New(s.client, s.Clock.Now).WithGuards(s.Guards),
+		Selecting: s.selection.Detail(), Log: s.log, DryRun: s.spec.DryRun,
+	}}
+}
+
+// worker returns the one to give the next task to. After a pause it is a new one, which sees what has changed.
+func (s *session) worker(now time.Time, rested bool) *worker {
+	if s.current == nil || now.Sub(s.current.born) > factsLast || rested {
+		s.current = s.newWorker()
+	}
+	return s.current
+}
+
+// targetKinds returns the kinds that the target names.
+func (w *worker) targetKinds(ctx context.Context) ([]*kube.Resource, error) {
+	w.resolving <- struct{}{}
+	defer func() { <-w.resolving }()
+	if w.kinds == nil && w.kindErr == nil {
+		w.kinds, w.kindErr = w.selection.Kinds(ctx, w.client)
+		for _, r := range w.kinds {
+			if w.kindErr == nil && w.planner.Traits().Contents && !r.IsContainer() {
+				w.kindErr = kube.Failf(v1alpha1.ReasonInvalidSpec, "includeContents is only for a Namespace or a CustomResourceDefinition, not a %s", r.Kind)
+			}
+		}
+	}
+	return w.kinds, w.kindErr
+}

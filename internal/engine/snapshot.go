@@ -1,0 +1,179 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+)
+
+const (
+	// firstWordAfter is when a new run that is still looking for its objects says so.
+	firstWordAfter = time.Second
+	// A snapshot follows a change after publishAfter, and a little later for each open object, since it visits all.
+	publishAfter   = 100 * time.Millisecond
+	publishPerOpen = 20 * time.Microsecond
+)
+
+// State is how a run stands as a whole.
+type State int
+
+// The states. After Finished and Abandoned a run does no more.
+const (
+	Working State = iota
+	Watching
+	Suspended
+	Finished
+	Abandoned
+)
+
+// Snapshot is how a run stood at one moment. It is never modified.
+type Snapshot struct {
+	// Generation is that of the spec that the run was working with.
+	Generation int64
+	State      State
+	// Trouble, if set, is the first thing that is wrong.
+	Trouble *Trouble
+
+	// Target describes what is selected, and Nothing explains a plan that is empty.
+	Target, Nothing string
+	Digest          string
+	Warnings        []string
+	// Summary is nil while the objects are not known. Results are the first MaxResults.
+	Summary *v1alpha1.Summary
+	Results []v1alpha1.Result
+
+	// Open are the objects of the plan that are not done.
+	Open []v1alpha1.PlannedObjects
+	// Entries counts the results of the plan. Pages has, by index, those of its pages that have changed since the
+	// snapshot that was last committed.
+	Entries int
+	Pages   map[int][]v1alpha1.Result
+	// AwaitsCommit is true when it has objects that get no turn until it is committed.
+	AwaitsCommit bool
+
+	serial int64
+}
+
+// Trouble is a failure of the whole run, or the result of one object.
+type Trouble struct {
+	Reason  v1alpha1.Reason
+	Message string
+	// OfObject is true for one object's, and Stalled when a person must act.
+	OfObject, Stalled bool
+}
+
+// touch notes that the last snapshot is out of date.
+func (r *Run) touch() {
+	if r.informed() {
+		r.publishAt = Sooner(r.publishAt, r.now().Add(publishAfter+time.Duration(len(r.open))*publishPerOpen))
+	}
+}
+
+// publish makes a snapshot, and notes when time alone will outdate it.
+func (r *Run) publish(now time.Time) {
+	r.serial++
+	r.publishAt = Never
+	s := &Snapshot{Generation: r.config.Removal.GetGeneration(), Target: r.target, Warnings: r.warnings, serial: r.serial}
+	if r.plan != nil || (r.standing() && (r.session != nil || r.tally.summary.Matched > 0)) {
+		r.describeObjects(s, now)
+	}
+	if r.plan != nil {
+		r.describePlan(s, now)
+	}
+	failure := r.failure
+	if failure == nil && r.informed() {
+		failure = r.tooMany()
+	}
+	switch {
+	case r.plan != nil && len(r.open) == 0:
+		s.State = Finished
+	case r.spec.Suspend && !r.abandoned:
+		s.State, s.Trouble = Suspended, nil
+	case failure != nil:
+		r.describeFailure(s, failure, now)
+	case r.standing() && r.session != nil:
+		s.State = Watching
+	}
+	r.snapshot.Store(s)
+	if r.config.Notify != nil {
+		r.config.Notify()
+	}
+}
+
+// passed reports whether a time has come, and otherwise asks for a snapshot then.
+func (r *Run) passed(at, now time.Time) bool {
+	if at.After(now) {
+		r.publishAt = Sooner(r.publishAt, Later(at, now.Add(publishAfter)))
+	}
+	return !at.After(now)
+}
+
+func (r *Run) describeObjects(s *Snapshot, now time.Time) {
+	summary, shown := r.tally.summary, shortlist{first: slices.Clone(r.tally.shown.cut())}
+	var (
+		trouble *object
+		stalled bool
+	)
+	for _, o := range r.open {
+		Count(&summary, o.outcome(), 1)
+		shown.offer(o.rank(), o)
+		r.passed(o.due, now)
+		overdue := r.passed(o.deadline(r.deadlines), now)
+		if (overdue && !stalled) || ((overdue || (o.phase == blocked && !stalled)) && (trouble == nil || o.rank().compare(trouble.rank()) < 0)) {
+			trouble, stalled = o, overdue
+		}
+	}
+	for _, first := range shown.cut() {
+		s.Results = append(s.Results, first.object.result(now))
+	}
+	if s.Summary = &summary; trouble != nil {
+		s.Trouble = &Trouble{Reason: trouble.reason(), Message: trouble.report.Message, OfObject: true, Stalled: stalled}
+	}
+}
+
+func (r *Run) describePlan(s *Snapshot, now time.Time) {
+	p, committed := r.plan, r.committed.Load()
+	s.Digest, s.Nothing, s.Entries, s.Pages = p.digest, p.nothing, len(p.entries), map[int][]v1alpha1.Result{}
+	s.AwaitsCommit = len(p.entries) > 0 && p.entries[len(p.entries)-1].recordedIn > committed
+	for page, changedIn := range p.changedIn {
+		if changedIn > committed {
+			s.Pages[page] = resultsOf(p.entries[page*PageSize:min((page+1)*PageSize, len(p.entries))], now)
+		}
+	}
+	parts := map[string]int{}
+	for _, o := range p.entries {
+		if o.phase == done {
+			continue
+		}
+		i, ok := parts[o.Object.Namespace]
+		if !ok {
+			i, parts[o.Object.Namespace] = len(s.Open), len(s.Open)
+			s.Open = append(s.Open, v1alpha1.PlannedObjects{Namespace: o.Object.Namespace, UIDs: []types.UID{}})
+		}
+		s.Open[i].UIDs = append(s.Open[i].UIDs, o.Object.UID)
+	}
+}
+
+// describeFailure also gives up a Once run that has no plan by its timeout, so that it cannot fire months later.
+func (r *Run) describeFailure(s *Snapshot, failure *kube.Failure, now time.Time) {
+	due := r.failingSince
+	if r.plan == nil && !r.standing() {
+		due = time.Time{}
+		r.abandoned = r.abandoned || failure.Reason == v1alpha1.ReasonInvalidSpec || r.passed(r.deadlines.ForWaiting(due), now)
+	}
+	s.Trouble = &Trouble{Reason: failure.Reason, Message: failure.Message, Stalled: r.abandoned || r.passed(r.deadlines.ForFailure(failure.Reason, due), now)}
+	if r.abandoned {
+		s.State = Abandoned
+	}
+	if p := r.refused; p != nil {
+		s.Summary = &v1alpha1.Summary{}
+		Count(s.Summary, v1alpha1.OutcomeBlocked, int64(p.targets))
+		if failure.Reason == v1alpha1.ReasonPlanChanged {
+			s.Digest = p.digest
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"excise.dev/excise/internal/kube"
+)
+
+// source tells a run of its objects. It returns nil when it has no more to tell, and is started again after an error.
+type source func(ctx context.Context, s *session, send func(update)) error
+
+// update is a source's word.
+type update struct {
+	// session is nil while the run must not work.
+	session *session
+	// failure keeps some or all objects from being seen.
+	failure *kube.Failure
+	// target, if set, describes what is selected, and warnings then replace the earlier ones.
+	target   string
+	warnings []string
+	objects  []*observation
+	// plan is set when objects are all that the run will ever have, apart from their contents.
+	plan *plan
+}
+
+// feed runs a source until it is done or ctx ends.
+func feed(ctx context.Context, config Config, from source, updates chan<- update) {
+	send := func(u update) {
+		if ctx.Err() == nil {
+			select {
+			case updates <- u:
+			case <-ctx.Done():
+			}
+		}
+	}
+	origin, failingSince := config.Clock.Now(), time.Time{}
+	for ctx.Err() == nil {
+		began := config.Clock.Now()
+		s, err := connect(ctx, config)
+		if err == nil {
+			err = from(ctx, s, send)
+		}
+		if err == nil {
+			return
+		}
+		failure, now := kube.FailureOf(err), config.Clock.Now()
+		send(update{failure: failure})
+		if failingSince.IsZero() || now.Sub(began) > time.Minute {
+			failingSince = now
+		}
+		select {
+		case <-config.Clock.After(max(Checking.Next(origin, failingSince, now).Sub(now), failure.RetryAfter)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// resumePlan is the source of a run that has its objects already.
+func resumePlan(_ context.Context, s *session, send func(update)) error {
+	send(update{session: s})
+	return nil
+}

@@ -1,0 +1,102 @@
+// Package status turns a run's snapshots into a removal's status and records, and those back into the point from
+// which a run goes on. All of it is pure.
+package status
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"excise.dev/excise/api/v1alpha1"
+)
+
+// Tunable are the spec fields whose edit does not start a new run.
+var Tunable = []string{"suspend", "timeout", "ttlSecondsAfterFinished", "maxTargets", "maxPerMinute", "mustMatch", "serviceAccountName"}
+
+// Defaults has every other field that the schema gives a default, with that default as JSON. A field at its default
+// is left out of the fingerprint, so that a release which adds one runs nothing again.
+var Defaults = map[string]string{
+	"mode":                     `"Once"`,
+	"ifInUse":                  `"Refuse"`,
+	"delete.propagationPolicy": `"Background"`,
+}
+
+// Fingerprint digests the spec fields that define a run. It is stored, so what it gives must never change.
+func Fingerprint(removal v1alpha1.Removal) (string, error) {
+	var whole struct {
+		Spec json.RawMessage `json:"spec"`
+	}
+	raw, err := json.Marshal(removal)
+	if err == nil {
+		err = json.Unmarshal(raw, &whole)
+	}
+	if err == nil {
+		raw, err = canonical("", whole.Spec)
+	}
+	if err != nil {
+		return "", fmt.Errorf("digesting the spec: %w", err)
+	}
+	sum := sha256.Sum256(raw)
+	return hex.EncodeToString(sum[:16]), nil
+}
+
+func canonical(prefix string, raw json.RawMessage) (json.RawMessage, error) {
+	if raw[0] != '{' {
+		return raw, nil
+	}
+	var fields map[string]json.RawMessage
+	err := json.Unmarshal(raw, &fields)
+	for name, value := range fields {
+		if path := prefix + name; slices.Contains(Tunable, path) || Defaults[path] == string(value) {
+			delete(fields, name)
+		} else if fields[name], err = canonical(path+".", value); err != nil {
+			break
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(fields)
+}
+
+// Begin returns the status to go on from, for the removal's present generation: a copy of the last one or, if fresh,
+// that of a new run.
+func Begin(removal v1alpha1.Removal, last *v1alpha1.RemovalStatus, now time.Time) (status *v1alpha1.RemovalStatus, fresh bool, err error) {
+	status = last.DeepCopy()
+	ours := status.Run != nil && status.Run.RemovalUID == removal.GetUID()
+	if ours && status.ObservedGeneration == removal.GetGeneration() {
+		return status, false, nil
+	}
+	fingerprint, err := Fingerprint(removal)
+	if err != nil {
+		return nil, false, err
+	}
+	// Deleting a removal that has a finalizer raises its generation too, and that is no edit.
+	if fresh = !ours || status.Run.Fingerprint != fingerprint || (status.Run.Abandoned && removal.GetDeletionTimestamp() == nil); fresh {
+		status = &v1alpha1.RemovalStatus{
+			StartTime: new(metav1.NewTime(now).Rfc3339Copy()),
+			Run:       &v1alpha1.Run{RemovalUID: removal.GetUID(), Fingerprint: fingerprint},
+		}
+	}
+	status.ObservedGeneration = removal.GetGeneration()
+	status.Run.Since = metav1.NewMicroTime(now.Truncate(time.Microsecond))
+	for i := range status.Conditions {
+		status.Conditions[i].ObservedGeneration = status.ObservedGeneration
+	}
+	return status, fresh, nil
+}
+
+// Closed reports whether the run will do no more: it succeeded, or it stalled without a plan.
+func Closed(status *v1alpha1.RemovalStatus) bool {
+	return status.Run != nil && (status.CompletionTime != nil || status.Run.Abandoned)
+}
+
+// HasPlan reports whether the status records objects that are yet to be finished.
+func HasPlan(status *v1alpha1.RemovalStatus) bool {
+	return status.Run != nil && (len(status.Run.Plan) > 0 || (len(status.Run.Records) > 0 && !Closed(status)))
+}

@@ -1,0 +1,76 @@
+package status
+
+import (
+	"encoding/json"
+	"slices"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/engine"
+	"excise.dev/excise/internal/words"
+)
+
+// The bounds of a status. Together they keep a removal under the 1.5 MiB that etcd takes.
+const (
+	maxPlan     = 10_000
+	resultBytes = 128 << 10
+	maxMessage  = 1536
+	maxName     = 512
+	maxNames    = 128
+	maxRemarks  = 16
+)
+
+// limits bound one result: the names in each of its lists, its warnings and blockers, and the bytes of each text.
+type limits struct{ names, remarks, text int }
+
+var inStatus = limits{maxNames, maxRemarks, maxMessage}
+
+// Bound cuts results to what a status can hold.
+func Bound(results []v1alpha1.Result) []v1alpha1.Result {
+	var bounded []v1alpha1.Result
+	room := resultBytes
+	for _, result := range results[:min(len(results), engine.MaxResults)] {
+		result = inStatus.clip(result)
+		encoded, err := json.Marshal(result)
+		if room -= len(encoded); err != nil || (room < 0 && len(bounded) > 0) {
+			break
+		}
+		bounded = append(bounded, result)
+	}
+	return bounded
+}
+
+// identify cuts the parts of a result that are the same wherever it is stored.
+func (limits) identify(r v1alpha1.Result) v1alpha1.Result {
+	r.Target.Name, r.Approved = words.Clip(r.Target.Name, maxName), clipAll(r.Approved, maxNames, maxName)
+	return r
+}
+
+func (l limits) clip(r v1alpha1.Result) v1alpha1.Result {
+	r = l.identify(r)
+	r.Message = words.Clip(r.Message, l.text)
+	r.Removed, r.Remaining = clipAll(r.Removed, l.names, maxName), clipAll(r.Remaining, l.names, maxName)
+	r.Warnings = clipAll(boundWarnings(r.Warnings), l.remarks, l.text)
+	r.Blockers = slices.Clone(r.Blockers[:min(len(r.Blockers), l.remarks)])
+	for i := range r.Blockers {
+		b := &r.Blockers[i]
+		b.Kind, b.Name, b.Message = words.Clip(b.Kind, maxName), words.Clip(b.Name, maxName), words.Clip(b.Message, l.text)
+	}
+	return r
+}
+
+// boundWarnings cuts warnings to what a status can hold, and says how many were left out.
+func boundWarnings(warnings []string) []string {
+	clipped := clipAll(warnings, maxRemarks, maxMessage)
+	if len(warnings) > maxRemarks {
+		clipped[maxRemarks-1] = "and " + words.Count(len(warnings)-maxRemarks+1, "more warning")
+	}
+	return clipped
+}
+
+func clipAll(texts []string, count, length int) []string {
+	var clipped []string
+	for _, text := range texts[:min(len(texts), count)] {
+		clipped = append(clipped, words.Clip(text, length))
+	}
+	return clipped
+}

@@ -1,0 +1,130 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/engine"
+	"excise.dev/excise/internal/words"
+)
+
+// previewPrefix starts every message of a dry run.
+const previewPrefix = "Dry run: "
+
+// Render returns the status that follows from a snapshot. The base is what Begin or the last Render gave.
+func Render(removal v1alpha1.Removal, base *v1alpha1.RemovalStatus, s *engine.Snapshot, now time.Time) *v1alpha1.RemovalStatus {
+	spec, run := removal.GetCommonSpec(), *base.Run
+	status := &v1alpha1.RemovalStatus{
+		ObservedGeneration: base.ObservedGeneration, StartTime: base.StartTime, Admission: base.Admission, Run: &run,
+		Conditions: append(base.Conditions[:0:0], base.Conditions...),
+		Target:     words.Clip(s.Target, maxName), PlanDigest: s.Digest, Summary: s.Summary, Warnings: boundWarnings(s.Warnings),
+		Results: Bound(MarkPreview(s.Results, spec)),
+	}
+	open := 0
+	for _, part := range s.Open {
+		open += len(part.UIDs)
+	}
+	if run.Plan = nil; open <= maxPlan {
+		run.Plan = s.Open
+	}
+	if len(run.Records) > 0 || len(status.Results) < s.Entries {
+		run.Records = recordDigests(run.Records, s)
+	}
+	v := verdictOf(removal, status, s)
+	if v.State == Succeeded || v.State == Watching || v.Reason == v1alpha1.ReasonNothingToRemove {
+		v.Message = strings.Join(append([]string{v.Message}, status.Warnings...), "; ")
+	}
+	if spec.DryRun {
+		v.Message = previewPrefix + strings.Replace(v.Message, previewPrefix, "", 1)
+	}
+	Conclude(status, v, now)
+	return status
+}
+
+// MarkPreview returns the results with those of a dry run marked as such.
+func MarkPreview(results []v1alpha1.Result, spec *v1alpha1.CommonSpec) []v1alpha1.Result {
+	if !spec.DryRun {
+		return results
+	}
+	labelled := make([]v1alpha1.Result, len(results))
+	for i, r := range results {
+		r.Message = previewPrefix + r.Message
+		labelled[i] = r
+	}
+	return labelled
+}
+
+func verdictOf(removal v1alpha1.Removal, status *v1alpha1.RemovalStatus, s *engine.Snapshot) Verdict {
+	spec := removal.GetCommonSpec()
+	switch {
+	case s.State == engine.Finished:
+		return finished(spec, status, s.Nothing)
+	case s.State == engine.Suspended && removal.GetDeletionTimestamp() != nil:
+		return Verdict{Suspended, v1alpha1.ReasonSuspended, "Stopped, as the removal is being deleted"}
+	case s.State == engine.Suspended:
+		return Verdict{Suspended, v1alpha1.ReasonSuspended, "Suspended; unset spec.suspend to go on"}
+	case s.Trouble != nil:
+		return troubled(spec, s)
+	case s.State == engine.Watching && spec.DryRun:
+		return Verdict{Watching, v1alpha1.ReasonDryRun, "watching " + status.Target}
+	case s.State == engine.Watching:
+		return Verdict{Watching, v1alpha1.ReasonWatching, "Watching " + status.Target}
+	case s.Summary != nil && s.Summary.Matched > 1:
+		return Verdict{Reconciling, v1alpha1.ReasonProgressing, counts(spec, s.Summary)}
+	case len(s.Results) > 0:
+		return Verdict{Reconciling, v1alpha1.ReasonProgressing, s.Results[0].Message}
+	default:
+		return Verdict{Reconciling, v1alpha1.ReasonProgressing, "Looking for " + status.Target}
+	}
+}
+
+func troubled(spec *v1alpha1.CommonSpec, s *engine.Snapshot) Verdict {
+	v := Verdict{Reconciling, s.Trouble.Reason, s.Trouble.Message}
+	if s.State == engine.Abandoned {
+		v.State = Abandoned
+	} else if s.Trouble.Stalled {
+		v.State = Stalled
+	}
+	if v.Reason == v1alpha1.ReasonProgressing {
+		v.Reason = v1alpha1.ReasonStillTerminating
+	}
+	if s.Trouble.OfObject && s.Summary.Matched > 1 {
+		v.Message = counts(spec, s.Summary) + ". " + v.Message
+	}
+	return v
+}
+
+func counts(spec *v1alpha1.CommonSpec, summary *v1alpha1.Summary) string {
+	format := "%d changed, %d unchanged, %d pending, %d blocked"
+	if spec.DryRun {
+		format = "%d would change, %d would not, %d pending, %d blocked"
+	}
+	return fmt.Sprintf(format, summary.Changed, summary.Unchanged, summary.Pending, summary.Blocked)
+}
+
+func finished(spec *v1alpha1.CommonSpec, status *v1alpha1.RemovalStatus, nothing string) Verdict {
+	summary := status.Summary
+	v := Verdict{Succeeded, v1alpha1.ReasonCompleted, fmt.Sprintf("Changed %d of %s", summary.Changed, words.Count(summary.Matched, "object"))}
+	if spec.DryRun {
+		v.Reason, v.Message = v1alpha1.ReasonDryRun, fmt.Sprintf("%d of %s would be changed", summary.Changed, words.Count(summary.Matched, "object"))
+	}
+	if summary.Matched == 1 && len(status.Results) == 1 {
+		v.Message = status.Results[0].Message
+	}
+	if summary.Changed == 0 {
+		v.Reason, v.Message = v1alpha1.ReasonNothingToRemove, cmp.Or(nothing, v.Message)
+		if spec.MustMatch {
+			v.State, v.Message = Abandoned, "mustMatch is set. "+v.Message
+		}
+	}
+	for _, result := range status.Results {
+		if len(result.Warnings) > 0 {
+			v.Message += " (see the warnings in results)"
+			break
+		}
+	}
+	return v
+}

@@ -1,0 +1,88 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/engine"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
+)
+
+// Restore returns the point from which a run that is not closed goes on, or nil if it starts from nothing. So does a
+// preview, which has changed nothing. The records are needed only if the status has a plan.
+func Restore(removal v1alpha1.Removal, status *v1alpha1.RemovalStatus, records []v1alpha1.RemovalRecord) *engine.Checkpoint {
+	spec, ready := removal.GetCommonSpec(), Ready(status)
+	if ready.Reason == "" {
+		return nil
+	}
+	c := &engine.Checkpoint{Target: status.Target}
+	summary := v1alpha1.Summary{}
+	if status.Summary != nil {
+		summary = *status.Summary
+	}
+	switch reason := v1alpha1.Reason(ready.Reason); {
+	case spec.DryRun && (HasPlan(status) || spec.Mode == v1alpha1.ModeContinuous):
+	case spec.Mode == v1alpha1.ModeContinuous:
+		c.Results = slices.DeleteFunc(slices.Clone(status.Results), func(r v1alpha1.Result) bool { return engine.ClassOf(r.Outcome) != engine.Changed })
+		c.Changed = max(0, summary.Changed-int64(len(c.Results)))
+	case HasPlan(status):
+		restorePlan(c, removal.GetTarget(), status, summary, records)
+	case reason != v1alpha1.ReasonProgressing && reason != v1alpha1.ReasonSuspended:
+		c.Failure = kube.Failf(reason, "%s", ready.Message)
+	}
+	return c
+}
+
+// restorePlan takes from records and results only what the status vouches for, so that a record can narrow a run
+// but never widen it.
+func restorePlan(c *engine.Checkpoint, target v1alpha1.Target, status *v1alpha1.RemovalStatus, summary v1alpha1.Summary, records []v1alpha1.RemovalRecord) {
+	results, lost := recorded(status, records)
+	c.Planned, c.Recorded, c.Digest, c.Warnings = true, len(status.Run.Records) > 0 && lost == 0, status.PlanDigest, status.Warnings
+	if lost > 0 {
+		c.Warnings = append(slices.Clip(c.Warnings), fmt.Sprintf("the RemovalRecords of %s were deleted or altered; "+
+			"their results are lost, and those that status.run.plan does not list are left alone", words.Count(lost, "object")))
+	}
+	planned, known := map[types.UID]bool{}, map[types.UID]bool{}
+	for _, part := range status.Run.Plan {
+		for _, uid := range part.UIDs {
+			planned[uid] = true
+		}
+	}
+	for _, r := range slices.Concat(results, status.Results) {
+		switch uid := r.Target.UID; {
+		case known[uid]:
+		case r.Outcome == v1alpha1.OutcomeProtected && planned[uid]: // Contents that are worked on if their label goes.
+			c.Results, known[uid] = append(c.Results, v1alpha1.Result{Target: r.Target, Outcome: v1alpha1.OutcomeWaiting, Approved: r.Approved}), true
+			summary.Unchanged--
+		case engine.Settled(r.Outcome) || len(planned) == 0 || planned[uid]:
+			c.Results, known[uid] = append(c.Results, r), true
+		default: // Such as contents that an earlier release did not plan, which are found again.
+			c.Recorded = false
+		}
+	}
+	// Where no open object was pending, those without a result were being refused.
+	unnamed := v1alpha1.Result{Outcome: v1alpha1.OutcomeWaiting}
+	if summary.Pending == 0 && summary.Blocked > 0 {
+		unnamed = v1alpha1.Result{Outcome: v1alpha1.OutcomeBlocked, Reason: v1alpha1.Reason(Ready(status).Reason), Message: "it was being refused"}
+	}
+	for _, part := range status.Run.Plan {
+		for _, uid := range part.UIDs {
+			if !known[uid] {
+				unnamed.Target = v1alpha1.ObjectReference{APIVersion: target.APIVersion, Kind: target.Kind, Namespace: part.Namespace, UID: uid}
+				c.Results, known[uid] = append(c.Results, unnamed), true
+			}
+		}
+	}
+	var held v1alpha1.Summary
+	for _, r := range c.Results {
+		engine.Count(&held, r.Outcome, 1)
+	}
+	c.Changed, c.Unchanged = max(0, summary.Changed-held.Changed), max(0, summary.Unchanged-held.Unchanged)
+	if len(planned) == 0 {
+		c.Unchanged = max(0, summary.Matched-held.Matched-c.Changed)
+	}
+}
