@@ -134,3 +134,13 @@ var _ = Describe("maxPerMinute", func() {
 		r.Edit("maxPerMinute: null").Counts(5, 0, 0, 0)
 	})
 })
+
+var _ = Describe("The reviewed cleanup in the manual", func() {
+	It("goes from its preview to the approved run", func() {
+		ConfigMap(ns, "old", "labels: {app: legacy}")
+		r := applySample("reviewed-cleanup")[0]
+		digest := r.Ready("DryRun").PlanDigest
+		Expect(Kubectl("get", "-n", ns, "rr/legacy-config", "-o", "jsonpath={.status.planDigest}")).To(Equal(digest))
+		Expect(r.Edit("dryRun: null, expectPlan: %q", digest).Ready("Completed").Outcomes()).To(Equal(map[string]string{"old": "Deleted"}))
+	})
+})
