@@ -22,7 +22,7 @@ type SecretKeyRemovalSpec struct {
 	// +optional
 	OnlyIfEmpty bool `json:"onlyIfEmpty,omitempty"`
 
-	// ifInUse says whether to Refuse or Remove a key that an unfinished Pod or a workload's template needs.
+	// ifInUse says whether to Refuse or Remove a key that an unfinished Pod, a workload's template or an Ingress needs.
 	// Refuse needs the right to list Pods and workloads in the Secret's namespace.
 	// +optional
 	// +kubebuilder:default=Refuse

@@ -125,8 +125,8 @@ spec:
               ifInUse:
                 default: Refuse
                 description: |-
-                  ifInUse says whether to Refuse or Remove kubernetes.io/pvc-protection while a Pod mounts the claim, and
-                  kubernetes.io/pv-protection while the volume's claim exists.
+                  ifInUse says whether to Refuse or Remove the finalizers that protect storage which is still in use: those of a
+                  claim that a scheduled Pod mounts, of a volume that is claimed or attached, and of an attachment that is mounted.
                 enum:
                 - Refuse
                 - Remove

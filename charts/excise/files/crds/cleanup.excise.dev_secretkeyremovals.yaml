@@ -93,7 +93,7 @@ spec:
               ifInUse:
                 default: Refuse
                 description: |-
-                  ifInUse says whether to Refuse or Remove a key that an unfinished Pod or a workload's template needs.
+                  ifInUse says whether to Refuse or Remove a key that an unfinished Pod, a workload's template or an Ingress needs.
                   Refuse needs the right to list Pods and workloads in the Secret's namespace.
                 enum:
                 - Refuse
