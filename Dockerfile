@@ -11,9 +11,10 @@ ARG TARGETOS
 ARG TARGETARCH
 ARG VERSION=dev
 RUN CGO_ENABLED=0 GOOS=${TARGETOS} GOARCH=${TARGETARCH} \
-    go build -trimpath -ldflags "-s -w -X main.version=${VERSION}" -o /out/excise ./cmd/excise
+    go build -trimpath -ldflags "-s -w -X main.version=${VERSION}" -o /out/ ./cmd/...
 
 FROM ${BASE_IMAGE}
-COPY --from=build /out/excise /excise
+# The plugin is there for a CronJob.
+COPY --from=build /out/excise /out/kubectl-excise /
 USER 65532:65532
 ENTRYPOINT ["/excise"]

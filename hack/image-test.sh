@@ -46,6 +46,8 @@ for arch in amd64 arm64; do
 done
 [ "$("${buildah[@]}" inspect --format '{{.OCIv1.Config.User}} {{.OCIv1.Config.Entrypoint}}' "$native")" = "65532:65532 [/excise]" ]
 
+"${buildah[@]}" run "$native" -- /kubectl-excise --version
+
 account=$work/account
 mkdir "$account"
 kubectl -n excise-system create token excise >"$account/token"
