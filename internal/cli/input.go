@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
 	"os"
+	"slices"
+	"strings"
 
 	"golang.org/x/term"
 )
@@ -34,13 +37,46 @@ func (p *plugin) readSecretly(ctx context.Context, prompt string, limit int64) (
 	if !ok || !isTerminal(file) {
 		return interruptible(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(p.in, limit)) })
 	}
-	fd := int(file.Fd())
-	state, err := term.GetState(fd)
+	// The echo is off before the prompt shows, so that nothing pasted in between is seen.
+	state, err := term.MakeRaw(int(file.Fd()))
 	if err != nil {
 		return nil, err
 	}
-	p.log.write(prompt, false)
-	defer p.log.linef("")
-	value, err := interruptible(ctx, func() ([]byte, error) { return term.ReadPassword(fd) })
-	return value, errors.Join(err, term.Restore(fd, state)) // Ctrl-C would leave the echo off.
+	value, err := interruptible(ctx, func() (string, error) {
+		return term.NewTerminal(struct {
+			io.Reader
+			io.Writer
+		}{file, p.log.w}, "").ReadPassword(prompt)
+	})
+	if errors.Is(err, io.EOF) { // In raw mode Ctrl-C is no signal.
+		err = errInterrupted
+	}
+	return []byte(value), errors.Join(err, term.Restore(int(file.Fd()), state))
+}
+
+// question asks the user, and reports whether the answer was yes.
+type question func(ctx context.Context, text string) (bool, error)
+
+// prepareQuestion fails where nobody could answer. When standard input had a manifest, the answer comes from the
+// controlling terminal.
+func (p *plugin) prepareQuestion(stdinTaken bool) (question, error) {
+	keyboard := p.in
+	if stdinTaken && isTerminal(p.log.w) {
+		if tty, err := os.Open("/dev/tty"); err == nil {
+			keyboard = tty
+		}
+	}
+	if !isTerminal(keyboard) {
+		return nil, usagef("there is no terminal to ask on, so nothing was changed; see what would be with --dry-run, and go ahead with --yes")
+	}
+	answers := bufio.NewReader(keyboard)
+	return func(ctx context.Context, text string) (bool, error) {
+		p.log.write(p.log.sprintf("%s [y/N] ", bold(text)), false)
+		answer, err := interruptible(ctx, func() (string, error) { return answers.ReadString('\n') })
+		if err != nil {
+			p.log.linef("")
+			return false, ctx.Err() // The end of input is a no.
+		}
+		return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))), nil
+	}, nil
 }

@@ -36,6 +36,8 @@ type plugin struct {
 	operatorNamespace string
 	verbosity         int
 	connector         func() (*kube.Connector, error)
+	// impersonates is known once there is a connector.
+	impersonates bool
 }
 
 func newPlugin(version string, streams genericiooptions.IOStreams) *plugin {
@@ -87,6 +89,7 @@ func (p *plugin) connect() (*kube.Connector, error) {
 		return nil, fmt.Errorf("finding the cluster: %w", err)
 	}
 	config.UserAgent = "kubectl-excise/" + p.version
+	p.impersonates = config.Impersonate.UserName != ""
 	if p.verbosity >= requestVerbosity {
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return requestLogger{next, p.log} })
 	}

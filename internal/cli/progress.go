@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/status"
 )
 
 const (
@@ -19,9 +20,13 @@ type progress struct {
 	log    *printer
 	logged time.Time
 	last   string
+	// preview is true while nothing is really changed.
+	preview bool
 }
 
-func (p *plugin) newProgress() *progress { return &progress{log: p.log, logged: time.Now()} }
+func (p *plugin) newProgress(preview bool) *progress {
+	return &progress{log: p.log, logged: time.Now(), preview: preview}
+}
 
 // show adds up the statuses, and says what the first object that is held up waits for.
 func (p *progress) show(statuses ...*v1alpha1.RemovalStatus) {
@@ -29,24 +34,24 @@ func (p *progress) show(statuses ...*v1alpha1.RemovalStatus) {
 		sum  v1alpha1.Summary
 		note string
 	)
-	for _, status := range statuses {
-		if s := status.Summary; s != nil {
-			sum = v1alpha1.Summary{Matched: sum.Matched + s.Matched, Changed: sum.Changed + s.Changed,
-				Unchanged: sum.Unchanged + s.Unchanged, Pending: sum.Pending + s.Pending, Blocked: sum.Blocked + s.Blocked}
+	for _, s := range statuses {
+		if n := s.Summary; n != nil {
+			sum = v1alpha1.Summary{Matched: sum.Matched + n.Matched, Changed: sum.Changed + n.Changed,
+				Unchanged: sum.Unchanged + n.Unchanged, Pending: sum.Pending + n.Pending, Blocked: sum.Blocked + n.Blocked}
 		}
 		switch {
-		case note != "" || isReady(status):
-		case len(status.Results) == 0:
-			note = readyOf(status).Message
-		case status.Results[0].Outcome == v1alpha1.OutcomeBlocked || status.Results[0].Outcome == v1alpha1.OutcomeTerminating || sum.Pending == 1:
-			note = status.Results[0].Message
+		case note != "" || isReady(s):
+		case len(s.Results) == 0:
+			note = status.Ready(s).Message
+		case s.Results[0].Outcome == v1alpha1.OutcomeBlocked || s.Results[0].Outcome == v1alpha1.OutcomeTerminating || sum.Pending == 1:
+			note = s.Results[0].Message
 		}
 	}
 	line := note
 	if sum.Matched > 0 {
 		done := sum.Changed + sum.Unchanged
 		filled := int(done * barWidth / sum.Matched)
-		line = fmt.Sprintf("[%s%s] %d/%d  %s  %s", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), done, sum.Matched, counts(sum), note)
+		line = fmt.Sprintf("[%s%s] %d/%d  %s  %s", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), done, sum.Matched, counts(sum, p.preview), note)
 	}
 	switch line = strings.TrimSpace(line); {
 	case line == p.last:
@@ -65,8 +70,11 @@ func (p *progress) show(statuses ...*v1alpha1.RemovalStatus) {
 func (p *progress) clear() { p.log.redraw("") }
 
 // counts leaves out what is zero, but for the changes.
-func counts(s v1alpha1.Summary) string {
+func counts(s v1alpha1.Summary, preview bool) string {
 	text := fmt.Sprintf("%d changed", s.Changed)
+	if preview {
+		text = fmt.Sprintf("%d would change", s.Changed)
+	}
 	for _, count := range []struct {
 		n    int64
 		what string

@@ -27,6 +27,8 @@ const (
 	groupOperator = "operator"
 )
 
+var errInterrupted = errors.New("interrupted")
+
 // usageError is a fault in the command line or a manifest, found before anything was written.
 type usageError struct{ error }
 
@@ -38,6 +40,10 @@ func (p *plugin) commands() []*cobra.Command {
 		p.findValueCommand(),
 
 		// Remove.
+		p.finalizersCommand(),
+		p.keysCommand(),
+		p.deleteCommand(),
+		p.runCommand(),
 
 		// Work on the operator's removals.
 		p.showCommand(),
@@ -61,7 +67,7 @@ func Main(ctx context.Context, version string, args []string, streams genericioo
 	switch {
 	case err == nil:
 		return exitOK
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, errors.Is(err, errInterrupted):
 		p.log.linef("Interrupted.")
 		return exitInterrupted
 	case !understood:

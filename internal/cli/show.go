@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/status"
+	"excise.dev/excise/internal/words"
 )
 
 // rewatchPause keeps a watch that the server ends at once from spinning.
@@ -63,34 +66,58 @@ func (p *plugin) show(cmd *cobra.Command, args []string, follow bool, output for
 	}
 	var ended error
 	if follow {
-		if removal, ended = p.follow(cmd.Context(), client, r, removal); ended == nil && isStalled(removal.GetStatus()) {
+		if removal, ended = p.follow(cmd.Context(), client, r, removal); ended == nil && status.IsStalled(removal.GetStatus()) {
 			ended = fmt.Errorf("%s has stalled", refOf(removal))
 		}
+	}
+	if cmd.Context().Err() == nil {
+		p.completeResults(cmd.Context(), client, removal)
 	}
 	if output.isData() {
 		return errors.Join(p.printData(output, listOf(removal)), ended)
 	}
-	status := removal.GetStatus()
-	if len(status.Conditions) == 0 {
+	s := removal.GetStatus()
+	if len(s.Conditions) == 0 {
 		p.out.linef("%s has no status yet; check that the operator is running.", bold(refOf(removal)))
 		return ended
 	}
-	p.out.linef("%s: %s", bold(refOf(removal)), status.Target)
-	if status.ObservedGeneration != removal.GetGeneration() {
+	p.out.linef("%s: %s", bold(refOf(removal)), s.Target)
+	if s.ObservedGeneration != removal.GetGeneration() {
 		p.out.linef("%s the operator has not seen the latest edit; this is from before it", yellow("warning:"))
 	}
-	printSummary(p.out, status, everyResult)
+	printSummary(p.out, s, everyResult)
 	return ended
 }
 
+// completeResults adds the results that the status had no room for.
+func (p *plugin) completeResults(ctx context.Context, client *kube.Client, removal v1alpha1.Removal) {
+	s := removal.GetStatus()
+	if s.Run == nil || len(s.Run.Records) == 0 {
+		return
+	}
+	var records []v1alpha1.RemovalRecord
+	query := kube.Query{Namespace: removal.GetNamespace(), Labels: v1alpha1.RemovalUIDLabel + "=" + string(removal.GetUID()), Detail: withBody,
+		Resource: kube.Resource{GroupVersionResource: v1alpha1.GroupVersion.WithResource("removalrecords"), Kind: "RemovalRecord", Namespaced: true}}
+	_, err := client.List(ctx, query, func(o *kube.Object) bool {
+		if record, err := kube.BodyAs[v1alpha1.RemovalRecord](o); err == nil {
+			records = append(records, *record)
+		}
+		return true
+	})
+	var missing int
+	if s.Results, missing = status.AllResults(s, records); missing > 0 {
+		p.warnUnseen([]string{fmt.Sprintf("%s: %v", words.Count(missing, "result"), cmp.Or(err, errors.New("no RemovalRecord has them")))})
+	}
+}
+
 func hasEnded(removal v1alpha1.Removal) bool {
-	status := removal.GetStatus()
-	return status.ObservedGeneration == removal.GetGeneration() && (status.CompletionTime != nil || isStalled(status))
+	s := removal.GetStatus()
+	return s.ObservedGeneration == removal.GetGeneration() && (s.CompletionTime != nil || status.IsStalled(s))
 }
 
 // follow returns the last version of the removal that it saw, also with an error.
 func (p *plugin) follow(ctx context.Context, client *kube.Client, r kube.Resource, removal v1alpha1.Removal) (v1alpha1.Removal, error) {
-	bar := p.newProgress()
+	bar := p.newProgress(removal.GetCommonSpec().DryRun)
 	defer bar.clear()
 	deleted := fmt.Errorf("%s was deleted before it had finished", refOf(removal))
 	query := kube.Query{Resource: r, Namespace: removal.GetNamespace(), Name: removal.GetName(), Detail: withBody}
@@ -127,10 +154,8 @@ func (p *plugin) follow(ctx context.Context, client *kube.Client, r kube.Resourc
 		if !errors.Is(err, io.EOF) && !errors.Is(err, kube.ErrRelist) {
 			return removal, err
 		}
-		select {
-		case <-ctx.Done():
-			return removal, ctx.Err()
-		case <-time.After(rewatchPause):
+		if err := sleep(ctx, rewatchPause); err != nil {
+			return removal, err
 		}
 	}
 	return removal, nil

@@ -2,14 +2,17 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/status"
+	"excise.dev/excise/internal/words"
 )
 
 // How many results of one outcome a summary lists.
@@ -18,20 +21,7 @@ const (
 	everyResult = math.MaxInt
 )
 
-func readyOf(status *v1alpha1.RemovalStatus) metav1.Condition {
-	if ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); ready != nil {
-		return *ready
-	}
-	return metav1.Condition{}
-}
-
-func isReady(status *v1alpha1.RemovalStatus) bool {
-	return readyOf(status).Status == metav1.ConditionTrue
-}
-
-func isStalled(status *v1alpha1.RemovalStatus) bool {
-	return meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled)
-}
+func isReady(s *v1alpha1.RemovalStatus) bool { return status.Ready(s).Status == metav1.ConditionTrue }
 
 // rank orders outcomes by how much they need the reader, and gives each its colour.
 func rank(outcome v1alpha1.Outcome) (int, styled) {
@@ -47,77 +37,111 @@ func rank(outcome v1alpha1.Outcome) (int, styled) {
 	}
 }
 
+// summary prints one status, and says each cause, blocker and warning once.
+type summary struct {
+	out   *printer
+	width int
+	// shared counts the objects that have a warning, and said has the remarks that were printed.
+	shared    map[string]int
+	said      map[string]bool
+	lastCause string
+}
+
 // printSummary lists a status's results, blocked ones first and at most limit of each outcome, then its verdict.
-func printSummary(out *printer, status *v1alpha1.RemovalStatus, limit int) {
-	results := slices.SortedStableFunc(slices.Values(status.Results), func(a, b v1alpha1.Result) int {
+func printSummary(out *printer, s *v1alpha1.RemovalStatus, limit int) {
+	results := slices.SortedStableFunc(slices.Values(s.Results), func(a, b v1alpha1.Result) int {
 		first, _ := rank(a.Outcome)
 		second, _ := rank(b.Outcome)
 		return cmp.Or(first-second, cmp.Compare(a.Outcome, b.Outcome))
 	})
-	width, total := 0, map[v1alpha1.Outcome]int{}
+	w := summary{out: out, shared: map[string]int{}, said: map[string]bool{}}
+	total, seen := map[v1alpha1.Outcome]int{}, map[v1alpha1.Outcome]int{}
 	for _, result := range results {
-		width = max(width, len(result.Outcome))
+		w.width = max(w.width, len(result.Outcome))
 		total[result.Outcome]++
-	}
-	indent, seen, said := strings.Repeat(" ", width+2), map[v1alpha1.Outcome]int{}, map[string]bool{}
-	var held []string // The warnings of results that are not listed.
-	for _, result := range results {
-		_, outcome := rank(result.Outcome)
-		if seen[result.Outcome]++; seen[result.Outcome] > limit {
-			held = append(held, result.Warnings...)
-			if seen[result.Outcome] == limit+1 {
-				out.linef("%s%s  ... and %d more; -o json lists them", outcome, indent[len(result.Outcome)+2:], total[result.Outcome]-limit)
-			}
-			continue
-		}
-		out.linef("%s%s  %s", outcome, indent[len(result.Outcome)+2:], describeResult(result))
-		for _, blocker := range result.Blockers {
-			line := v1alpha1.ObjectReference{Kind: blocker.Kind, Namespace: blocker.Namespace, Name: blocker.Name}.String() + ": " + blocker.Message
-			if !said[line] && !strings.Contains(result.Message, blocker.Message) {
-				said[line] = true
-				out.linef("%s  %s", indent, line)
-			}
-		}
 		for _, warning := range result.Warnings {
-			if !said[warning] {
-				said[warning] = true
-				out.linef("%s  %s %s", indent, yellow("warning:"), warning)
-			}
+			w.shared[warning]++
 		}
 	}
-	ready := readyOf(status)
-	for _, warning := range slices.Concat(held[:min(len(held), limit)], status.Warnings) {
-		if !said[warning] {
-			said[warning] = true
-			out.linef("%s %s", yellow("warning:"), warning)
+	for _, result := range results {
+		if seen[result.Outcome]++; seen[result.Outcome] <= limit {
+			w.result(result)
+		} else if seen[result.Outcome]-1 == limit {
+			w.line(result.Outcome, fmt.Sprintf("... and %d more; -o json lists them", total[result.Outcome]-limit))
 		}
 	}
-	if status.Summary != nil && status.Summary.Matched > int64(len(results)) {
-		out.linef("%d more are counted, but not on record.", status.Summary.Matched-int64(len(results)))
+	if unsaid := len(slices.DeleteFunc(slices.Collect(maps.Keys(w.shared)), func(warning string) bool { return w.said[warning] })); unsaid > 0 {
+		out.linef("%s the objects that are not listed have %s; -o json has all", yellow("warning:"), words.Count(unsaid, "other warning"))
 	}
-	printVerdict(out, status, ready)
+	if s.Summary != nil && len(results) > 0 && s.Summary.Matched > int64(len(results)) {
+		out.linef("%d more are counted, and not on record.", s.Summary.Matched-int64(len(results)))
+	}
+	ready := status.Ready(s)
+	for _, warning := range s.Warnings {
+		out.linef("%s %s", yellow("warning:"), warning)
+		ready.Message = strings.Replace(ready.Message, "; "+warning, "", 1)
+	}
+	printVerdict(out, s, ready)
 }
 
-func describeResult(result v1alpha1.Result) string {
-	if target := result.Target.String(); !strings.Contains(result.Message, target) {
-		return strings.TrimSuffix(target+": "+result.Message, ": ")
-	}
-	return strings.TrimPrefix(result.Message, string(result.Outcome)+" ")
+func (w *summary) line(outcome v1alpha1.Outcome, text string) {
+	_, coloured := rank(outcome)
+	w.out.linef("%s%s  %s", coloured, strings.Repeat(" ", w.width-len(outcome)), text)
 }
 
-// printVerdict gives the counts where the condition's message would only repeat a result.
-func printVerdict(out *printer, status *v1alpha1.RemovalStatus, ready metav1.Condition) {
+func (w *summary) result(result v1alpha1.Result) {
+	target, message := result.Target.String(), strings.TrimPrefix(result.Message, status.PreviewPrefix)
+	if !strings.Contains(message, target) {
+		message = strings.TrimSuffix(target+": "+message, ": ")
+	}
+	cause := strings.TrimPrefix(message, target)
+	if cause == w.lastCause && len(result.Blockers) > 0 {
+		message = target + ": as above"
+	}
+	w.lastCause = cause
+	w.line(result.Outcome, strings.TrimPrefix(message, string(result.Outcome)+" "))
+
+	indent := strings.Repeat(" ", w.width+4)
+	for _, blocker := range result.Blockers {
+		name := v1alpha1.ObjectReference{Kind: blocker.Kind, Namespace: blocker.Namespace, Name: blocker.Name}.String()
+		if !strings.Contains(cause, name) && w.isNew(name+blocker.Message) {
+			w.out.linef("%s%s: %s", indent, name, blocker.Message)
+		}
+	}
+	for _, warning := range result.Warnings {
+		others := ""
+		if n := w.shared[warning] - 1; n > 0 {
+			others = fmt.Sprintf(" (and so for %s)", words.Count(n, "more object"))
+		}
+		if w.isNew(warning) {
+			w.out.linef("%s%s %s%s", indent, yellow("warning:"), warning, others)
+		}
+	}
+}
+
+func (w *summary) isNew(remark string) bool {
+	said := w.said[remark]
+	w.said[remark] = true
+	return !said
+}
+
+// printVerdict gives the counts where the condition's message would only repeat the results.
+func printVerdict(out *printer, s *v1alpha1.RemovalStatus, ready metav1.Condition) {
 	reason := yellow(ready.Reason)
-	if isReady(status) {
+	switch {
+	case ready.Reason == "":
+		return
+	case isReady(s):
 		reason = green(ready.Reason)
-	} else if isStalled(status) {
+	case status.IsStalled(s):
 		reason = red("Stalled, " + ready.Reason)
 	}
-	message := ready.Message
-	if len(status.Results) > 0 && status.Summary != nil && slices.ContainsFunc(status.Results, func(r v1alpha1.Result) bool {
-		return r.Message != "" && strings.Contains(message, r.Message)
-	}) {
-		message = counts(*status.Summary)
+	message, preview := strings.CutPrefix(ready.Message, status.PreviewPrefix)
+	repeats := slices.ContainsFunc(s.Results, func(r v1alpha1.Result) bool {
+		return r.Message != "" && strings.Contains(message, words.Clip(strings.TrimPrefix(r.Message, status.PreviewPrefix), math.MaxInt))
+	})
+	if s.Summary != nil && (repeats || (s.CompletionTime != nil && s.Summary.Changed > 0)) {
+		message = counts(*s.Summary, preview)
 	}
 	out.linef("%s: %s", reason, message)
 }

@@ -17,6 +17,8 @@ type Deadlines struct {
 	// Since is when the current generation was first seen.
 	Since   time.Time
 	Timeout time.Duration
+	// NoArrivalGrace makes a missing account, right or kind a stall at once.
+	NoArrivalGrace bool
 }
 
 // ForWaiting is the deadline of work that was due at the given time and is taking long.
@@ -28,6 +30,9 @@ func (d Deadlines) ForFailure(reason v1alpha1.Reason, due time.Time) time.Time {
 	case v1alpha1.ReasonAPIUnavailable, v1alpha1.ReasonWebhookUnavailable:
 		return d.ForWaiting(due)
 	case v1alpha1.ReasonServiceAccountNotFound, v1alpha1.ReasonForbidden, v1alpha1.ReasonUnknownKind:
+		if d.NoArrivalGrace {
+			return time.Time{}
+		}
 		return d.Since.Add(min(arrivalGrace, d.Timeout))
 	default:
 		return time.Time{}

@@ -45,6 +45,8 @@ type object struct {
 	next, started time.Time
 	// watched is true while the source tells of every change to the object, so that it need not be polled.
 	watched bool
+	// tried is true once it has had a turn, until there is cause to read it again.
+	tried bool
 	// approved, if not nil, is all that may be done to it.
 	approved []string
 

@@ -92,7 +92,7 @@ func (r *Run) lose(o *object) {
 
 func (r *Run) reread(o *object) {
 	if o.enqueued != working {
-		o.Stale, o.next = true, time.Time{}
+		o.Stale, o.tried, o.next = true, false, time.Time{}
 		r.schedule(o)
 	}
 }
@@ -188,6 +188,7 @@ func (r *Run) finish(tasks []*task) {
 		if t.finding == nil {
 			r.enqueue(o) // It was only read, or its turn was cut short.
 		} else {
+			o.tried = true
 			r.lookedInside(o, t)
 			r.advance(o, *t.finding, true)
 		}

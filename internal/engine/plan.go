@@ -122,13 +122,16 @@ func (r *Run) adopt(p *plan, objects []*observation) {
 	p.complete = true
 }
 
-// Approval returns what a preview would do to each object, for Config.Approved.
+// Approval returns what a preview would do to each object, for Config.Approved. An object whose write was
+// refused is among them, since its way may be clear by the time of the real run.
 func (r *Run) Approval() map[types.UID][]string {
 	approval := map[types.UID][]string{}
-	if r.plan != nil {
+	if planner, err := plannerOf(r.config.Removal); r.plan != nil && err == nil {
 		for _, o := range r.plan.entries {
 			if o.outcome() == v1alpha1.OutcomePlanned {
 				approval[o.report.Target.UID] = o.report.Effects
+			} else if o.retrying() {
+				approval[o.Object.UID] = planner.Plan(&o.Subject).Effects()
 			}
 		}
 	}

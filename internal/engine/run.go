@@ -34,6 +34,8 @@ type Config struct {
 	Concurrency int
 	// Approved, if not nil, narrows the plan to what Run.Approval of a preview gave.
 	Approved map[types.UID][]string
+	// NoArrivalGrace is for a host whose removals are not applied together with their accounts and kinds.
+	NoArrivalGrace bool
 	// Notify, if set, is called when there is a new snapshot, and Count when an object settles or becomes blocked.
 	// Neither may block.
 	Notify func()
@@ -172,7 +174,7 @@ func (r *Run) begin(config Config) {
 	now := config.Clock.Now()
 	r.config, r.spec = config, config.Removal.GetCommonSpec()
 	timeout, err := r.spec.Timeout.Parse()
-	r.deadlines = Deadlines{Since: config.Since, Timeout: timeout}
+	r.deadlines = Deadlines{Since: config.Since, Timeout: timeout, NoArrivalGrace: config.NoArrivalGrace}
 	r.session, r.failure, r.failingSince, r.abandoned, r.refused, r.publishAt = nil, nil, time.Time{}, false, nil, Never
 	r.queue.reset(now)
 	if r.target == "" {

@@ -45,6 +45,9 @@ type Snapshot struct {
 	// Summary is nil while the objects are not known. Results are the first MaxResults.
 	Summary *v1alpha1.Summary
 	Results []v1alpha1.Result
+	// Untried counts the open objects that are owed a turn now, and Awaited those that time alone may still finish
+	// before their deadline. With neither, a host that cannot wait for ever may stop.
+	Untried, Awaited int
 
 	// Open are the objects of the plan that are not done.
 	Open []v1alpha1.PlannedObjects
@@ -123,6 +126,8 @@ func (r *Run) describeObjects(s *Snapshot, now time.Time) {
 		shown.offer(o.rank(), o)
 		r.passed(o.due, now)
 		overdue := r.passed(o.deadline(r.deadlines), now)
+		s.Untried += countOf(!o.tried && !o.protected() && o.next.Before(Never) && !o.due.After(now))
+		s.Awaited += countOf(!overdue && o.phase != dormant && o.phase != spared)
 		if (overdue && !stalled) || ((overdue || (o.phase == blocked && !stalled)) && (trouble == nil || o.rank().compare(trouble.rank()) < 0)) {
 			trouble, stalled = o, overdue
 		}

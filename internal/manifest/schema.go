@@ -142,7 +142,7 @@ func admitMetadata(content map[string]any, namespace string) (*metav1.ObjectMeta
 	given, found, unknownFields, err := objectmeta.GetObjectMetaWithOptions(content, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
 	switch {
 	case err != nil:
-		return nil, []error{fmt.Errorf("metadata: %w", err)}
+		return nil, []error{fmt.Errorf("metadata: %w; put quotes around text that YAML takes for a number or a boolean", err)}
 	case !found:
 		return nil, []error{field.Required(path.Child("name"), "")}
 	}

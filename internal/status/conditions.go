@@ -23,6 +23,9 @@ const (
 	Succeeded
 )
 
+// RestartAdvice ends the message of a run that was abandoned.
+const RestartAdvice = ". This run has stopped; an edit of the spec, such as a new runID, starts another"
+
 // Verdict is a state with its explanation.
 type Verdict struct {
 	State   State
@@ -39,7 +42,7 @@ func Conclude(status *v1alpha1.RemovalStatus, v Verdict, now time.Time) {
 		status.CompletionTime, status.Run.Plan = &stamp, nil
 	case Abandoned:
 		status.Run.Abandoned, status.Run.Plan = true, nil
-		message += ". This run has stopped; an edit of the spec, such as a new runID, starts another"
+		message += RestartAdvice
 	default:
 	}
 	set := func(conditionType string, value metav1.ConditionStatus, reason v1alpha1.Reason) {

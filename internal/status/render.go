@@ -11,8 +11,8 @@ import (
 	"excise.dev/excise/internal/words"
 )
 
-// previewPrefix starts every message of a dry run.
-const previewPrefix = "Dry run: "
+// PreviewPrefix starts every message of a dry run.
+const PreviewPrefix = "Dry run: "
 
 // Render returns the status that follows from a snapshot. The base is what Begin or the last Render gave.
 func Render(removal v1alpha1.Removal, base *v1alpha1.RemovalStatus, s *engine.Snapshot, now time.Time) *v1alpha1.RemovalStatus {
@@ -38,7 +38,7 @@ func Render(removal v1alpha1.Removal, base *v1alpha1.RemovalStatus, s *engine.Sn
 		v.Message = strings.Join(append([]string{v.Message}, status.Warnings...), "; ")
 	}
 	if spec.DryRun {
-		v.Message = previewPrefix + strings.Replace(v.Message, previewPrefix, "", 1)
+		v.Message = PreviewPrefix + strings.Replace(v.Message, PreviewPrefix, "", 1)
 	}
 	Conclude(status, v, now)
 	return status
@@ -51,7 +51,7 @@ func MarkPreview(results []v1alpha1.Result, spec *v1alpha1.CommonSpec) []v1alpha
 	}
 	labelled := make([]v1alpha1.Result, len(results))
 	for i, r := range results {
-		r.Message = previewPrefix + r.Message
+		r.Message = PreviewPrefix + r.Message
 		labelled[i] = r
 	}
 	return labelled

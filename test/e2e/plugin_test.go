@@ -48,6 +48,23 @@ var _ = Describe("The plugin, on the operator's removals", func() {
 		Expect(Excise("__complete", "suspend", "-n", ns, "rr/ru").Stdout).To(HavePrefix("rr/rule\n"))
 	})
 
+	It("shows every result of a run that has more than its status holds", func() {
+		Many(ns, 120)
+		r := RemoveFinalizers(ns, bulk+", finalizers: [%s], maxTargets: 120, dryRun: true", Held)
+		digest := r.Ready("DryRun").PlanDigest
+		var list v1alpha1.FinalizerRemovalList
+		Excise("show", "fr", r.GetName(), "-n", ns, "-o", "json").Exits(0).Decode(&list)
+		Expect(list.Items[0].Status.Results).To(And(HaveLen(120), HaveEach(HaveField("Outcome", v1alpha1.OutcomePlanned))))
+
+		By("and its plan's digest is good for a local run")
+		args := []string{"finalizers", "cm", "-l", "bulk=yes", Held, "-n", ns, "--max-targets=120"}
+		Expect(Excise(append(args, "--dry-run")...).Exits(0).Stdout).To(mention(digest))
+		Expect(Excise(append(args, "--yes", "--expect-plan=sha256:0")...).Exits(1).Stdout).To(mention("PlanChanged"))
+		Expect(StillHeld(ns)).To(Equal(120))
+		Excise(append(args, "--yes", "--expect-plan="+digest)...).Exits(0)
+		Expect(StillHeld(ns)).To(BeZero())
+	})
+
 	It("shows a removal with blocked objects first, and follows it to its end", func() {
 		ConfigMap(ns, "a", "labels: {bulk: 'yes'}")
 		held := ConfigMap(ns, "b", "labels: {bulk: 'yes'}", hold)

@@ -1,0 +1,240 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/action"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/manifest"
+	"excise.dev/excise/internal/status"
+	"excise.dev/excise/internal/words"
+)
+
+// runOptions are the flags of every command that acts.
+type runOptions struct {
+	yes, dryRun bool
+	output      format
+	// stdinTaken is true when standard input had the manifests, so that it cannot have the answer.
+	stdinTaken bool
+}
+
+func addRunFlags(cmd *cobra.Command, o *runOptions, formats ...format) {
+	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "Stop after the server-side preview")
+	dryRun := cmd.Flags().Lookup("dry-run")
+	dryRun.Value = dryRunValue{dryRun.Value}
+	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "Skip the preview and the question")
+	addOutputFlag(cmd, &o.output, formats...)
+}
+
+var errDeclined = errors.New("you did not answer yes, so what the preview shows was not done")
+
+// carryOut previews removals, asks, does what was shown, and prints the result.
+func (p *plugin) carryOut(cmd *cobra.Command, o runOptions, documents []manifest.Document) error {
+	writes := !o.dryRun && slices.ContainsFunc(documents, func(d manifest.Document) bool { return !d.Removal.GetCommonSpec().DryRun })
+	var (
+		ask question
+		err error
+	)
+	if writes && !o.yes {
+		if ask, err = p.prepareQuestion(o.stdinTaken); err != nil {
+			return err
+		}
+	}
+	if len(documents) == 0 {
+		p.log.linef("There is no removal to run; a step that is commented out is not run.")
+		return p.printRuns(o.output, nil)
+	}
+	user, err := p.clientToRun(cmd, documents)
+	if err != nil {
+		return err
+	}
+	var runs []*localRun
+	if ask == nil {
+		runs, err = p.runAll(cmd.Context(), user, documents, o.dryRun)
+	} else {
+		runs, err = p.runApproved(cmd.Context(), user, documents, ask)
+	}
+	if errors.As(err, new(usageError)) || (err != nil && len(runs) == 0) {
+		return err
+	}
+	return errors.Join(p.printRuns(o.output, runs), err, unfinished(runs))
+}
+
+// clientToRun fails at once for a cluster that does not answer, which a run would retry until its timeout.
+func (p *plugin) clientToRun(cmd *cobra.Command, documents []manifest.Document) (*kube.Client, error) {
+	user, err := p.client(cmd)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range documents {
+		// A request has one impersonated user, so the account would be assumed with the rights of the real one.
+		if d.Removal.GetCommonSpec().ServiceAccountName != "" && p.impersonates {
+			return nil, usagef("%s", prefixed(d.Origin, "spec.serviceAccountName: cannot be combined with --as, or a kubeconfig that impersonates; leave out one of them"))
+		}
+	}
+	_, err = user.Discover(cmd.Context())
+	return user, err
+}
+
+func (p *plugin) runAll(ctx context.Context, user *kube.Client, documents []manifest.Document, preview bool) (runs []*localRun, err error) {
+	for _, d := range documents {
+		r, err := newLocalRun(d, preview, nil)
+		if err != nil {
+			return nil, err
+		}
+		runs = append(runs, r)
+	}
+	return runs, p.execute(ctx, user, runs)
+}
+
+// runApproved returns the last run of each removal, or nothing if there was no real one. A removal that could not
+// even list its objects gets another preview and question, once the others have run and may have cleared its way.
+func (p *plugin) runApproved(ctx context.Context, user *kube.Client, documents []manifest.Document, ask question) ([]*localRun, error) {
+	previews, err := p.runAll(ctx, user, documents, true)
+	if err != nil {
+		return nil, err
+	}
+	var (
+		runs, approved = slices.Clone(previews), []*localRun{}
+		blind          []int
+	)
+	for i, preview := range previews {
+		switch approval := preview.run.Approval(); {
+		case documents[i].Removal.GetCommonSpec().DryRun:
+		case len(approval) > 0:
+			if runs[i], err = newLocalRun(documents[i], false, approval); err != nil {
+				return nil, err
+			}
+			approved = append(approved, runs[i])
+		case preview.failure() != nil && !preview.ended():
+			blind = append(blind, i)
+		}
+	}
+	if len(approved) == 0 || !slices.ContainsFunc(previews, (*localRun).wouldChange) {
+		return previews, nil // Nothing would change, and the preview says why.
+	}
+	printPreviews(p.log, previews)
+	if yes, err := ask(ctx, describeApproval(approved)); err != nil || !yes {
+		return nil, cmp.Or(err, errDeclined)
+	}
+	if err := p.execute(ctx, user, approved); err != nil || len(blind) == 0 {
+		return runs, err
+	}
+	var again []manifest.Document
+	for _, i := range blind {
+		again = append(again, documents[i])
+	}
+	if err := sleep(ctx, settleTime); err != nil {
+		return runs, err
+	}
+	later, err := p.runApproved(ctx, user, again, ask)
+	for i, r := range later {
+		runs[blind[i]] = r
+	}
+	if usage, ok := errors.AsType[usageError](err); ok {
+		err = usage.error // Exit code 2 would say that nothing was written.
+	}
+	return runs, err
+}
+
+// describeApproval puts into the question how much is deleted, since that is what cannot be taken back.
+func describeApproval(runs []*localRun) string {
+	deleted := map[types.UID]bool{}
+	for _, r := range runs {
+		for uid, effects := range r.approved {
+			deleted[uid] = deleted[uid] || slices.Contains(effects, action.DeleteEffect)
+		}
+	}
+	deletes := 0
+	for _, yes := range deleted {
+		if yes {
+			deletes++
+		}
+	}
+	switch changes := len(deleted) - deletes; {
+	case deletes == 0:
+		return "Change " + words.Count(changes, "object") + "?"
+	case changes == 0:
+		return "Delete " + words.Count(deletes, "object") + "?"
+	default:
+		return "Delete " + words.Count(deletes, "object") + fmt.Sprintf(" and change %d more?", changes)
+	}
+}
+
+// printPreviews lists every object, and for one that is blocked now what would be done once it is not.
+func printPreviews(out *printer, previews []*localRun) {
+	for _, r := range previews {
+		shown, approval := r.status().DeepCopy(), r.run.Approval()
+		for i, result := range shown.Results {
+			if effects := approval[result.Target.UID]; result.Outcome == v1alpha1.OutcomeBlocked && len(effects) > 0 {
+				shown.Results[i].Warnings = append(result.Warnings, "it is tried all the same; if its way is clear by then, it will "+describeEffects(effects))
+			}
+		}
+		printRun(out, r, shown, len(previews) > 1)
+	}
+}
+
+func describeEffects(effects []string) string {
+	var parts []string
+	if slices.Contains(effects, action.DeleteEffect) {
+		parts = append(parts, "be deleted")
+	}
+	if taken := action.Without(effects, []string{action.DeleteEffect}); len(taken) > 0 {
+		parts = append(parts, "lose "+strings.Join(taken, ", "))
+	}
+	return strings.Join(parts, " and ")
+}
+
+func (p *plugin) printRuns(output format, runs []*localRun) error {
+	if output.isData() {
+		var removals []v1alpha1.Removal
+		for _, r := range runs {
+			removals = append(removals, r.Removal)
+		}
+		return p.printData(output, listOf(removals...))
+	}
+	for _, ready := range []bool{false, true} { // What needs the reader comes first.
+		for _, r := range runs {
+			if isReady(r.status()) == ready {
+				printRun(p.out, r, r.status(), len(runs) > 1)
+			}
+		}
+	}
+	return nil
+}
+
+func printRun(out *printer, r *localRun, shown *v1alpha1.RemovalStatus, oneOfSeveral bool) {
+	if oneOfSeveral {
+		out.linef("%s %s", bold(refOf(r.Removal).Kind), bold(r.Removal.GetName()))
+		defer out.linef("")
+	}
+	if !r.dryRun() {
+		printSummary(out, shown, someResults)
+		return
+	}
+	printSummary(out, shown, everyResult)
+	if shown.PlanDigest != "" && r.wouldChange() {
+		out.linef("%s", faint("Plan digest: "+shown.PlanDigest))
+	}
+}
+
+// unfinished is the error for exit code 1.
+func unfinished(runs []*localRun) error {
+	switch left := slices.DeleteFunc(slices.Clone(runs), func(r *localRun) bool { return isReady(r.status()) }); {
+	case len(left) == 0:
+		return nil
+	case len(runs) == 1:
+		return fmt.Errorf("the removal did not finish: %s", status.Ready(left[0].status()).Reason)
+	default:
+		return fmt.Errorf("%d of %d removals did not finish", len(left), len(runs))
+	}
+}

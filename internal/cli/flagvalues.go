@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+
+	"excise.dev/excise/api/v1alpha1"
+)
+
+func textFlag[T ~string](flags *pflag.FlagSet, field *T, name, usage string) {
+	flags.Var(textValue[T]{field}, name, usage)
+}
+
+type textValue[T ~string] struct{ field *T }
+
+func (v textValue[T]) String() string { return string(*v.field) }
+func (v textValue[T]) Type() string   { return "string" }
+func (v textValue[T]) Set(text string) error {
+	*v.field = T(text)
+	return nil
+}
+
+// durationFlag says what a duration looks like, where the schema would quote its pattern.
+func durationFlag(flags *pflag.FlagSet, field *v1alpha1.Duration, name, usage string) {
+	flags.Var(durationValue{textValue[v1alpha1.Duration]{field}}, name, usage)
+}
+
+type durationValue struct{ textValue[v1alpha1.Duration] }
+
+func (v durationValue) Set(text string) error {
+	_, err := v1alpha1.Duration(text).Parse()
+	return errors.Join(err, v.textValue.Set(text))
+}
+
+// choiceFlag is for a field with an enum, in any case.
+func choiceFlag[T ~string](cmd *cobra.Command, field *T, name, usage string, choices ...T) {
+	value := choiceValue[T]{textValue: textValue[T]{field}}
+	for _, choice := range choices {
+		value.choices = append(value.choices, string(choice))
+	}
+	cmd.Flags().Var(value, name, usage+": "+strings.Join(value.choices, ", "))
+	completeFlag(cmd, name, cobra.FixedCompletions(value.choices, cobra.ShellCompDirectiveNoFileComp))
+}
+
+type choiceValue[T ~string] struct {
+	textValue[T]
+	choices []string
+}
+
+func (v choiceValue[T]) Set(text string) error {
+	i := slices.IndexFunc(v.choices, func(choice string) bool { return strings.EqualFold(choice, text) })
+	if i < 0 {
+		return fmt.Errorf("use one of %s", strings.Join(v.choices, ", "))
+	}
+	return v.textValue.Set(v.choices[i])
+}
+
+// countFlag refuses 0, which the spec could not tell from a field that is unset.
+func countFlag(flags *pflag.FlagSet, field *int32, name, usage string) {
+	flags.Int32Var(field, name, 0, usage)
+	flag := flags.Lookup(name)
+	flag.Value = countValue{flag.Value}
+}
+
+type countValue struct{ pflag.Value }
+
+func (v countValue) Type() string { return "int" }
+func (v countValue) Set(text string) error {
+	if v.Value.Set(text) != nil || v.String() == "0" {
+		return errors.New("use a whole number, at least 1")
+	}
+	return nil
+}
+
+// selectorFlag takes a selector as kubectl does. Given twice, both must hold.
+type selectorFlag struct{ field **v1alpha1.LabelSelector }
+
+func (f selectorFlag) Type() string { return "selector" }
+
+func (f selectorFlag) String() string {
+	if *f.field == nil {
+		return ""
+	}
+	return fmt.Sprint(**f.field)
+}
+
+func (f selectorFlag) Set(text string) error {
+	requirements, err := labels.ParseToRequirements(text)
+	if err != nil {
+		return err
+	} else if len(requirements) == 0 {
+		return errors.New("the selector is blank")
+	}
+	if *f.field == nil {
+		*f.field = &v1alpha1.LabelSelector{MatchLabels: map[string]v1alpha1.LabelValue{}}
+	}
+	selector := *f.field
+	for _, r := range requirements {
+		operator, ok := selectorOperators[r.Operator()]
+		if !ok {
+			return errors.New("a removal's selector cannot compare numbers; use --where")
+		}
+		values := r.Values().List()
+		if _, taken := selector.MatchLabels[r.Key()]; operator == metav1.LabelSelectorOpIn && len(values) == 1 && !taken {
+			selector.MatchLabels[r.Key()] = v1alpha1.LabelValue(values[0])
+		} else {
+			selector.MatchExpressions = append(selector.MatchExpressions, v1alpha1.LabelRequirement{Key: r.Key(), Operator: operator, Values: values})
+		}
+	}
+	return nil
+}
+
+var selectorOperators = map[selection.Operator]metav1.LabelSelectorOperator{
+	selection.Equals: metav1.LabelSelectorOpIn, selection.DoubleEquals: metav1.LabelSelectorOpIn, selection.In: metav1.LabelSelectorOpIn,
+	selection.NotEquals: metav1.LabelSelectorOpNotIn, selection.NotIn: metav1.LabelSelectorOpNotIn,
+	selection.Exists: metav1.LabelSelectorOpExists, selection.DoesNotExist: metav1.LabelSelectorOpDoesNotExist,
+}
+
+// dryRunValue also takes kubectl's --dry-run=server and --dry-run=client, for which the preview is the same.
+type dryRunValue struct{ pflag.Value }
+
+func (v dryRunValue) IsBoolFlag() bool { return true }
+func (v dryRunValue) Set(text string) error {
+	if text == "server" || text == "client" {
+		text = "true"
+	}
+	return v.Value.Set(text)
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/engine"
+	"excise.dev/excise/internal/manifest"
+	"excise.dev/excise/internal/status"
+)
+
+// localRun is one run of the engine, for one removal.
+type localRun struct {
+	// Document has a copy of the removal, whose status is kept up to date.
+	manifest.Document
+	run *engine.Run
+	// approved, if not nil, is all that the run may do.
+	approved map[types.UID][]string
+	// snapshot is the latest, and stale one from before the engine was last started.
+	snapshot, stale *engine.Snapshot
+}
+
+func newLocalRun(d manifest.Document, preview bool, approved map[types.UID][]string) (*localRun, error) {
+	removal, ok := d.Removal.DeepCopyObject().(v1alpha1.Removal)
+	if !ok {
+		return nil, fmt.Errorf("a copy of %T is not a removal", d.Removal)
+	}
+	removal.GetCommonSpec().DryRun = removal.GetCommonSpec().DryRun || preview
+	removal.SetUID(uuid.NewUUID())
+	removal.SetGeneration(1)
+	begun, _, err := status.Begin(removal, removal.GetStatus(), time.Now())
+	if err != nil {
+		return nil, err
+	}
+	*removal.GetStatus() = *begun
+	return &localRun{Document: manifest.Document{Origin: d.Origin, Removal: removal}, run: engine.New(nil), approved: approved}, nil
+}
+
+func (r *localRun) status() *v1alpha1.RemovalStatus { return r.Removal.GetStatus() }
+
+func (r *localRun) dryRun() bool { return r.Removal.GetCommonSpec().DryRun }
+
+func (r *localRun) changed() int64 {
+	if summary := r.status().Summary; summary != nil && !r.dryRun() {
+		return summary.Changed
+	}
+	return 0
+}
+
+func (r *localRun) wouldChange() bool {
+	return r.status().Summary != nil && r.status().Summary.Changed > 0
+}
+
+// refresh renders the engine's latest snapshot.
+func (r *localRun) refresh() {
+	if s := r.run.Snapshot(); s != nil && s != r.snapshot {
+		r.snapshot = s
+		*r.status() = *status.Render(r.Removal, r.status(), s, time.Now())
+	}
+}
+
+// conclude gives the status every result, and takes out what is for a restart, which a local run does not have.
+func (r *localRun) conclude() {
+	s := r.status()
+	s.Results, s.Run = status.MarkPreview(r.run.Results(), r.Removal.GetCommonSpec()), nil
+	for i := range s.Conditions {
+		s.Conditions[i].Message = strings.TrimSuffix(s.Conditions[i].Message, status.RestartAdvice)
+	}
+}
+
+func (r *localRun) ended() bool { return r.snapshot != nil && r.snapshot.State != engine.Working }
+
+// failure is what keeps the whole run from working, if anything does.
+func (r *localRun) failure() *engine.Trouble {
+	if s := r.snapshot; s != nil && s.Trouble != nil && !s.Trouble.OfObject {
+		return s.Trouble
+	}
+	return nil
+}
+
+// surveyed reports whether the run has its plan, or knows why it has none.
+func (r *localRun) surveyed() bool {
+	return r.ended() || r.failure() != nil || (r.snapshot != nil && r.snapshot.Summary != nil)
+}
+
+// atRest reports whether waiting longer is of no use. The operator would go on checking for ever. A preview waits
+// for nothing but each object's first answer.
+func (r *localRun) atRest() bool {
+	switch failure := r.failure(); {
+	case r.ended():
+		return true
+	case r.snapshot == r.stale || !r.surveyed():
+		return false
+	case failure != nil:
+		return failure.Stalled || r.dryRun()
+	default:
+		return r.snapshot.Untried == 0 && (r.snapshot.Awaited == 0 || r.dryRun())
+	}
+}

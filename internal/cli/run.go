@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"excise.dev/excise/internal/manifest"
+)
+
+func (p *plugin) runCommand() *cobra.Command {
+	var (
+		options runOptions
+		files   []string
+	)
+	cmd := &cobra.Command{
+		Use:     "run -f FILE",
+		GroupID: groupRemove,
+		Short:   "Carry out the removals in a file, without the operator",
+		Long: `Carry out removals here, with your own rights, after a preview and a question. They are
+checked and defaulted as in a cluster, and run side by side, so one may clear the way for
+another. A Continuous removal makes one pass over what is due.`,
+		Example: `  # Preview a folder of removals
+  kubectl excise run -f cleanup/ --dry-run
+
+  # Clear what is stuck
+  kubectl excise stuck -n staging -o manifest | kubectl excise run -f -
+
+  # In a script
+  kubectl excise run -f cleanup.yaml --yes -o json`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			documents, err := p.readManifests(cmd, files)
+			if err != nil {
+				return err
+			}
+			options.stdinTaken = slices.Contains(files, manifest.Stdin)
+			return p.carryOut(cmd, options, documents)
+		},
+	}
+	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil, "A file, a folder, or - for standard input; may be repeated")
+	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("filename"), cmd.MarkFlagFilename("filename", "yaml", "yml", "json")))
+	addRunFlags(cmd, &options)
+	return cmd
+}
+
+func (p *plugin) readManifests(cmd *cobra.Command, files []string) ([]manifest.Document, error) {
+	namespace, err := p.namespace(false)
+	if err != nil {
+		return nil, err
+	}
+	documents, err := interruptible(cmd.Context(), func() ([]manifest.Document, error) { return manifest.Read(files, p.in, namespace) })
+	for _, d := range documents {
+		// As with kubectl apply, -n must not seem to confine a manifest that says otherwise.
+		if home := d.Removal.GetNamespace(); cmd.Flags().Changed("namespace") && home != namespace && d.Removal.GetTarget().Namespace != namespace {
+			err = errors.Join(err, fmt.Errorf("%s: metadata.namespace: is %s, and -n says %s; leave out one of them", d.Origin, home, namespace))
+		}
+	}
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return documents, nil
+}

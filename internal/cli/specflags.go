@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/manifest"
+)
+
+// specFlags are what the commands that make one removal share. Each flag is a field of the spec, which the CRD
+// checks and defaults, so a new field is one line.
+type specFlags struct {
+	runOptions
+	name   string
+	common v1alpha1.CommonSpec
+	target v1alpha1.Target
+}
+
+func addSpecFlags(cmd *cobra.Command, s *specFlags) {
+	cmd.GroupID = groupRemove
+	flags, t := cmd.Flags(), &s.target
+	flags.SortFlags = false
+	flags.VarP(selectorFlag{&t.Selector}, "selector", "l", "Take the objects with these labels, instead of a name")
+	flags.BoolVar(&t.All, "all", false, "Take every object of the kind, instead of a name")
+	flags.BoolVarP(&t.AllNamespaces, "all-namespaces", "A", false, "Look in every namespace but Kubernetes' own and the operator's")
+	flags.Var(selectorFlag{&t.NamespaceSelector}, "namespace-selector", "Look in the namespaces with these labels")
+	textFlag(flags, &t.UID, "uid", "Leave the named object alone unless it has this `uid`")
+	durationFlag(flags, &t.OlderThan, "older-than", "Spare objects younger than this `duration`, such as 7d")
+	textFlag(flags, &t.CreatedBefore, "created-before", "Spare objects created at or after this RFC 3339 `time`")
+	textFlag(flags, &t.Where, "where", "Spare objects for which this CEL `expression` over object is not true")
+
+	countFlag(flags, &s.common.MaxTargets, "max-targets", "Change nothing if more objects than this would change (default 100)")
+	countFlag(flags, &s.common.MaxPerMinute, "max-per-minute", "Change no more objects than this in any minute")
+	textFlag(flags, &s.common.ExpectPlan, "expect-plan", "Change nothing unless the plan has this `digest`, which a preview prints")
+	flags.BoolVar(&s.common.MustMatch, "must-match", false, "Fail if there is nothing to remove")
+	durationFlag(flags, &s.common.Timeout, "timeout", "Give up waiting for an object after this `duration` (default 5m)")
+	textFlag(flags, &s.common.ServiceAccountName, "service-account", "Act as the ServiceAccount with this `name`, in the current namespace")
+	choiceFlag(cmd, &s.common.Mode, "mode", "For -o manifest, run once or stand as a rule", v1alpha1.ModeOnce, v1alpha1.ModeContinuous)
+	textFlag(flags, &s.name, "name", "For -o manifest, the removal's `name`")
+	addRunFlags(cmd, &s.runOptions, formatManifest)
+}
+
+// deleteFlags are spec.delete, under kubectl's names.
+type deleteFlags struct {
+	cascade metav1.DeletionPropagation
+	grace   int64
+}
+
+func addDeleteFlags(cmd *cobra.Command, d *deleteFlags) {
+	choiceFlag(cmd, &d.cascade, "cascade", "Delete dependents after the object (the default), before it, or not at all",
+		metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan)
+	cmd.Flags().Int64Var(&d.grace, "grace-period", 0, "Replace the object's grace period, in `seconds`. With 0 a Pod goes without waiting for its node")
+}
+
+// options is nil if neither flag was given.
+func (d deleteFlags) options(cmd *cobra.Command) *v1alpha1.DeleteOptions {
+	switch {
+	case cmd.Flags().Changed("grace-period"):
+		return &v1alpha1.DeleteOptions{PropagationPolicy: d.cascade, GracePeriodSeconds: &d.grace}
+	case d.cascade != "":
+		return &v1alpha1.DeleteOptions{PropagationPolicy: d.cascade}
+	default:
+		return nil
+	}
+}
+
+// selects reports whether flags pick the objects, so that no name is among the arguments.
+func (s *specFlags) selects() bool { return s.target.Selector != nil || s.target.All }
+
+// splitTarget takes TYPE/NAME, TYPE NAME or, with -l or --all, TYPE off the front of the arguments.
+func (s *specFlags) splitTarget(args []string) (typed, name string, rest []string, err error) {
+	n := 1
+	switch {
+	case len(args) == 0:
+	case s.selects() && strings.Contains(args[0], "/"):
+		return "", "", nil, usagef("give a name, or -l or --all, but not both")
+	case s.selects():
+		return args[0], "", args[1:], nil
+	case !strings.Contains(args[0], "/"):
+		n = 2
+	}
+	if len(args) < n {
+		return "", "", nil, usagef("say which objects: TYPE/NAME, TYPE -l SELECTOR or TYPE --all")
+	}
+	typed, name, err = splitObject(args[:n])
+	return typed, name, args[n:], err
+}
+
+// resolveTarget completes the flags' target with the kind, the name and the namespace.
+func (p *plugin) resolveTarget(cmd *cobra.Command, s *specFlags, typed, name string) (v1alpha1.Target, error) {
+	client, err := p.client(cmd)
+	if err != nil {
+		return v1alpha1.Target{}, err
+	}
+	r, err := resolveType(cmd.Context(), client, typed)
+	if err != nil {
+		return v1alpha1.Target{}, err
+	}
+	return p.placeTarget(s, r, name)
+}
+
+func (p *plugin) placeTarget(s *specFlags, r kube.Resource, name string) (target v1alpha1.Target, err error) {
+	target = s.target
+	target.APIVersion, target.Kind, target.Name = r.GroupVersion().String(), r.Kind, name
+	target.AllNamespaces = target.AllNamespaces && r.Namespaced // kubectl, too, lets -A pass for a cluster-scoped kind.
+	target.Namespace, err = p.namespace(!r.Namespaced || target.AllNamespaces || target.NamespaceSelector != nil)
+	return target, err
+}
+
+// submit prints or carries out a removal of which the caller has made the spec.
+func (p *plugin) submit(cmd *cobra.Command, s *specFlags, removal v1alpha1.Removal) error {
+	*removal.GetCommonSpec() = s.common
+	removal.GetCommonSpec().DryRun = s.dryRun
+	removal.SetName(s.name)
+	comment, err := p.chooseHome(cmd, s, removal)
+	if err != nil {
+		return err
+	}
+	if err := p.completeRemoval(removal); err != nil {
+		return err
+	}
+	admitted, errs := manifest.Admit(removal)
+	switch {
+	case len(errs) > 0:
+		return usageError{errors.Join(errs...)}
+	case s.output == formatManifest:
+		return p.printManifest([]step{{Comment: comment, Removal: removal}})
+	default:
+		return p.carryOut(cmd, s.runOptions, []manifest.Document{{Removal: admitted}})
+	}
+}
+
+// chooseHome puts a removal where a tenant could apply it, unless only the operator's namespace will do.
+func (p *plugin) chooseHome(cmd *cobra.Command, s *specFlags, removal v1alpha1.Removal) (comment []string, err error) {
+	home := removal.GetTarget().Namespace
+	switch {
+	case s.common.ServiceAccountName != "":
+		home, err = p.namespace(false)
+	case home == "" || s.output != formatManifest:
+	case p.isTerminating(cmd, home): // Nothing can be created there.
+		home = ""
+	default:
+		comment = []string{fmt.Sprintf("Applied, this has the edit role's rights. For more, set serviceAccountName, or move it to namespace %s.", p.operatorNamespace)}
+	}
+	removal.SetNamespace(home)
+	return comment, err
+}
+
+func (p *plugin) isTerminating(cmd *cobra.Command, namespace string) bool {
+	_, o, err := p.getObject(cmd, []string{kube.Namespaces.Resource, namespace}, kube.Detail{})
+	return err == nil && o.Terminating()
+}
+
+// completeTarget completes what splitTarget takes.
+func (p *plugin) completeTarget(s *specFlags) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if !s.selects() {
+			return p.completeObject(cmd, args, typed)
+		}
+		var kinds []string
+		if len(args) == 0 {
+			for _, kind := range p.typeNames(cmd, func(kube.Resource) bool { return true }) {
+				kinds = append(kinds, strings.TrimSuffix(kind, "/"))
+			}
+		}
+		return offer(kinds, typed)
+	}
+}
