@@ -176,7 +176,7 @@ func printPreviews(out *printer, previews []*localRun) {
 		shown, approval := r.status().DeepCopy(), r.run.Approval()
 		for i, result := range shown.Results {
 			if effects := approval[result.Target.UID]; result.Outcome == v1alpha1.OutcomeBlocked && len(effects) > 0 {
-				shown.Results[i].Warnings = append(result.Warnings, "it is tried all the same; if its way is clear by then, it will "+describeEffects(effects))
+				shown.Results[i].Warnings = append(shown.Results[i].Warnings, "it is tried all the same; if its way is clear by then, it will "+describeEffects(effects))
 			}
 		}
 		printRun(out, r, shown, len(previews) > 1)

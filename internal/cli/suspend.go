@@ -3,13 +3,13 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
 )
 
 type brakeOptions struct {
@@ -116,45 +116,50 @@ func (p *plugin) eachRemoval(cmd *cobra.Command, client *kube.Client, args []str
 }
 
 func (p *plugin) setBrake(cmd *cobra.Command, client *kube.Client, r kube.Resource, object *kube.Object, o brakeOptions) (v1alpha1.Removal, error) {
-	removal, err := decodeRemoval(r, object)
+	before, err := decodeRemoval(r, object)
 	if err != nil {
 		return nil, err
 	}
-	var (
-		what     string
-		managers = suspendManagers(removal)
-	)
-	switch suspended := removal.GetCommonSpec().Suspend; {
-	case suspended && o.suspend:
+	brake, was, after := kube.Clear, before.GetCommonSpec().Suspend, before
+	if o.suspend {
+		brake = kube.Hold
+	} else if o.all {
+		brake = kube.Release
+	}
+	if was || o.suspend {
+		if object, err = client.SetBrake(cmd.Context(), r, object, brake); err != nil {
+			return nil, err
+		}
+		if after, err = decodeRemoval(r, object); err != nil {
+			return nil, err
+		}
+	}
+	is := after.GetCommonSpec().Suspend
+	var what string
+	switch {
+	case is != o.suspend && brake != kube.Release:
+		return nil, errors.New("the server accepted the change, but spec.suspend is as it was; look for a mutating webhook or policy")
+	case is != o.suspend:
+		what = "stays suspended by " + words.List(suspendManagers(after)) + "; name it to resume it"
+	case was && is:
 		what = "was suspended already"
-	case !suspended && !o.suspend:
-		what = "was not suspended"
-	case !o.suspend && o.all && !slices.Contains(managers, kube.SuspendManager):
-		what = "stays suspended, since kubectl excise suspend did not stop it; name it to resume it"
+	case is:
+		what = "suspended"
+	case was:
+		what = "resumed"
 	default:
-		if object, err = client.SetSuspended(cmd.Context(), r, object, o.suspend); err != nil {
-			return nil, err
-		}
-		if removal, err = decodeRemoval(r, object); err != nil {
-			return nil, err
-		}
-		if what = "resumed"; o.suspend {
-			what = "suspended"
-		}
-		if removal.GetCommonSpec().Suspend != o.suspend {
-			return nil, errors.New("the server accepted the change, but spec.suspend is as it was; look for a mutating webhook or policy")
-		}
-		for _, manager := range managers {
-			if manager != kube.SuspendManager {
-				p.log.linef("%s %s had set spec.suspend of %s; if it applies a manifest that has the field, its next sync undoes this",
-					yellow("warning:"), manager, refOf(removal))
-			}
-		}
+		what = "was not suspended"
 	}
 	if o.output == formatText {
-		p.out.linef("%s %s", refOf(removal), what)
+		p.out.linef("%s %s", refOf(after), what)
 	}
-	return removal, nil
+	for _, manager := range suspendManagers(before) {
+		if was != is && manager != kube.SuspendManager {
+			p.log.linef("%s %s had set spec.suspend of %s; if it applies a manifest that has the field, its next sync undoes this",
+				yellow("warning:"), manager, refOf(after))
+		}
+	}
+	return after, nil
 }
 
 // suspendManagers returns the field managers that own spec.suspend.

@@ -28,7 +28,7 @@ func TestLookupTakesNamesAsKubectlDoes(t *testing.T) {
 		"Service.serving.example.com": "serving.example.com/v2, Resource=services",
 		"ksvc.v1.serving.example.com": "serving.example.com/v1, Resource=services",
 	} {
-		if served, err := catalog.Lookup(typed); err != nil || served.Versions[0].GroupVersionResource.String() != want {
+		if served, err := catalog.Lookup(typed); err != nil || served.Versions[0].String() != want {
 			t.Errorf("%s is %v, %v; want %s", typed, served.Versions, err, want)
 		}
 	}

@@ -67,7 +67,7 @@ func Read(paths []string, stdin io.Reader, namespace string) ([]Document, error)
 }
 
 func expand(path string) (files []string, err error) {
-	if info, statErr := os.Stat(path); path == Stdin || statErr != nil || !info.IsDir() {
+	if info, _ := os.Stat(path); path == Stdin || info == nil || !info.IsDir() { // Opening it will say what is wrong.
 		return []string{path}, nil
 	}
 	entries, err := os.ReadDir(path)

@@ -32,11 +32,16 @@ var _ = Describe("The plugin, on the operator's removals", func() {
 		Kubectl("patch", "-n", ns, "rr/rule", "--type=merge", "-p", `{"spec":{"suspend":true}}`)
 		sync("rule", "").Ready("Watching")
 
+		byHand := sync("by-hand", "")
+		Kubectl("patch", "-n", ns, "rr/by-hand", "--type=merge", "-p", `{"spec":{"suspend":true}}`)
+
 		ran := Excise("suspend", "--all", "-n", ns).Exits(0)
 		Expect(ran.Stdout).To(mention("/rule suspended", "/explicit suspended", "was suspended already"))
 		Expect(ran.Stderr).To(And(mention("kustomize-controller had set", "/explicit"), Not(mention("/rule"))))
 		explicit.Until(suspended)
 		sync("rule", "timeout: 1m").Until(suspended)
+		sync("by-hand", "timeout: 1m")
+		Expect(byHand.Now().Object["spec"]).To(HaveKeyWithValue("suspend", true))
 
 		Expect(Excise("resume", "--all", "-n", ns).Exits(0).Stdout).To(mention("/rule resumed", "stays suspended"))
 		rule.Ready("Watching")
@@ -44,6 +49,10 @@ var _ = Describe("The plugin, on the operator's removals", func() {
 		Excise("resume", "skr", parked.GetName(), "-n", ns).Exits(0)
 		parked.Ready("NothingToRemove")
 		Excise("suspend", "rr/rule", "-n", ns, "--as=nobody").Exits(1)
+		By("whoever may patch a removal may stop it, but not start it")
+		Grant(ns, "{kind: User, name: oncall}", "{apiGroups: [cleanup.excise.dev], resources: [resourceremovals], verbs: [get, patch]}")
+		Eventually(func() int { return Excise("suspend", "rr/rule", "-n", ns, "--as=oncall").Code }).Should(BeZero())
+		Excise("resume", "rr/rule", "-n", ns, "--as=oncall").Exits(1)
 		Excise("suspend", "configmap/kube-root-ca.crt", "-n", ns).Exits(2)
 		Expect(Excise("__complete", "suspend", "-n", ns, "rr/ru").Stdout).To(HavePrefix("rr/rule\n"))
 	})
