@@ -68,7 +68,7 @@ test-upgrade: binaries build bin/released-$(RELEASED) ## Upgrade from the last r
 bin/released-$(RELEASED): bin/apidiff
 	hack/released.sh $(RELEASED) $@
 
-test-faults: binaries bin/ginkgo ## Run a few fault schedules, with the operator under the race detector.
+test-faults: binaries plugin bin/ginkgo ## Run a few fault schedules, with the operator under the race detector.
 	CGO_ENABLED=1 go build -race -o bin/excise-race ./cmd/excise
 	bin/ginkgo --procs=2 ./test/faults/ -- -operator=bin/excise-race -schedules=9
 

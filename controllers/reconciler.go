@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/engine"
 	"excise.dev/excise/internal/identity"
 	"excise.dev/excise/internal/kube"
@@ -170,6 +171,10 @@ func (r *reconciler) configure(key types.NamespacedName, removal v1alpha1.Remova
 	config.Connect = func(ctx context.Context) (*kube.Client, error) {
 		account, err := r.identity.Resolve(ctx, removal, admission)
 		return r.connector.As(account, fmt.Sprintf("%s %s %s", r.kind, key, removal.GetUID())), err
+	}
+	run := fmt.Sprint(current.Run.Fingerprint, current.StartTime.Unix())
+	config.Backup = func(account *kube.Client) (backup.Store, error) {
+		return backup.NewSecrets(r.connector.As(kube.Account{}, "RemovalBackup"), account, r.kind, removal, run, r.engine.Clock.Now)
 	}
 	return config
 }

@@ -22,6 +22,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&SecretKeyRemoval{}, &SecretKeyRemovalList{},
 		&ResourceRemoval{}, &ResourceRemovalList{},
 		&RemovalRecord{}, &RemovalRecordList{},
+		&RemovalBackup{}, &RemovalBackupList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

@@ -2,6 +2,16 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+// ImmutablePolicy says what to do with an immutable Secret.
+// +kubebuilder:validation:Enum=Refuse;Replace
+type ImmutablePolicy string
+
+// The policies for immutable Secrets.
+const (
+	ImmutableRefuse  ImmutablePolicy = "Refuse"
+	ImmutableReplace ImmutablePolicy = "Replace"
+)
+
 // SecretKeyRemovalSpec says which keys to take out of which Secrets.
 // +kubebuilder:validation:XValidation:rule="self.mode != 'Continuous' || !has(self.target.uid)",message="is not for mode Continuous",fieldPath=".target.uid"
 type SecretKeyRemovalSpec struct {
@@ -27,6 +37,12 @@ type SecretKeyRemovalSpec struct {
 	// +optional
 	// +kubebuilder:default=Refuse
 	IfInUse InUsePolicy `json:"ifInUse,omitempty"`
+
+	// ifImmutable says whether to Refuse an immutable Secret, or to Replace it: delete it, and create it again without
+	// the keys. It is then absent for a moment, and has a new uid.
+	// +optional
+	// +kubebuilder:default=Refuse
+	IfImmutable ImmutablePolicy `json:"ifImmutable,omitempty"`
 
 	// deleteIfEmpty deletes the Secret when this removal takes its last key.
 	// +optional

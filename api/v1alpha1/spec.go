@@ -79,6 +79,11 @@ type CommonSpec struct {
 	// +kubebuilder:validation:Pattern=`^\S+$`
 	ExpectPlan string `json:"expectPlan,omitempty"`
 
+	// backup stores what each write will destroy before that write is made, for kubectl excise restore. It copies
+	// Secret values too, into Secrets in the removal's namespace, so do not set it to remove a value that has leaked.
+	// +optional
+	Backup *BackupOptions `json:"backup,omitempty"`
+
 	// mustMatch makes it a failure to find nothing to remove.
 	// +optional
 	MustMatch bool `json:"mustMatch,omitempty"`

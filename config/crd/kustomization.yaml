@@ -4,3 +4,5 @@ resources:
 - bases/cleanup.excise.dev_finalizerremovals.yaml
 - bases/cleanup.excise.dev_resourceremovals.yaml
 - bases/cleanup.excise.dev_secretkeyremovals.yaml
+- bases/cleanup.excise.dev_removalbackups.yaml
+- bases/cleanup.excise.dev_removalrecords.yaml

@@ -51,6 +51,9 @@ rules:
 - apiGroups: [""]
   resources: [namespaces/finalize]
   verbs: [update]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -84,6 +87,9 @@ rules:
 - apiGroups: [cleanup.excise.dev]
   resources: [removalrecords]
   verbs: [get, list, create, update, deletecollection]
+- apiGroups: [cleanup.excise.dev]
+  resources: [removalbackups]
+  verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create, patch]
@@ -119,7 +125,7 @@ rules:
   resources: [finalizerremovals, secretkeyremovals, resourceremovals]
   verbs: [get, list, watch]
 - apiGroups: [cleanup.excise.dev]
-  resources: [removalrecords]
+  resources: [removalrecords, removalbackups]
   verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -140,6 +146,9 @@ rules:
 - apiGroups: [cleanup.excise.dev]
   resources: [removalrecords]
   verbs: [get, list, watch]
+- apiGroups: [cleanup.excise.dev]
+  resources: [removalbackups]
+  verbs: [get, list, watch, delete]
 - apiGroups: [cleanup.excise.dev]
   resources: [editors]
   verbs: [use]

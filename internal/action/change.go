@@ -84,7 +84,9 @@ type Step struct {
 	Patch  kube.Patch
 	// LastApplied are the keys that the patch also cuts from a Secret's last-applied annotation.
 	LastApplied []string
-	Delete      v1alpha1.DeleteOptions
+	// Replaces has the patch carried out by deleting an immutable Secret and creating it again.
+	Replaces bool
+	Delete   v1alpha1.DeleteOptions
 
 	// Refusal is set when the object itself shows that the write cannot be made.
 	Refusal  *kube.Failure

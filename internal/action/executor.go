@@ -7,6 +7,7 @@ import (
 	"github.com/go-logr/logr"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
@@ -17,6 +18,9 @@ type Executor struct {
 	Planner   Planner
 	Client    *kube.Client
 	Diagnoser *diagnose.Diagnoser
+	// Keeper is set if the spec asks for a backup, and Replacer if it lets immutable Secrets be replaced.
+	Keeper   *backup.Keeper
+	Replacer *backup.Replacer
 	// Selecting is the detail that the selection needs of a target.
 	Selecting kube.Detail
 	Log       logr.Logger
@@ -55,7 +59,7 @@ func (e *Executor) Apply(ctx context.Context, s *Subject, c Change, inside *Cont
 func (e *Executor) Blocked(ctx context.Context, s *Subject, err error) *Report {
 	failure := e.Diagnoser.Trace(ctx, *s.Resource, s.Object, kube.FailureOf(err))
 	r := s.Report(v1alpha1.OutcomeBlocked, failure.Reason, "%s", failure.Message)
-	r.Blockers, r.RetryAfter = failure.Blockers, failure.RetryAfter
+	r.Blockers, r.RetryAfter, r.Cause = failure.Blockers, failure.RetryAfter, failure.Cause
 	return r
 }
 
@@ -84,16 +88,24 @@ func (e *Executor) perform(ctx context.Context, s *Subject, step Step, inside *C
 			"its kind may be served by an aggregated API, which need not honour a dry run, so no write was sent and admission was not asked"))
 		return nil, nil
 	}
-	send := e.edit
-	if step.Verb == Delete {
-		send = e.delete
+	if len(step.LastApplied) > 0 {
+		if step.Patch, err = e.Client.CutFromLastApplied(ctx, s.Object, step.Patch, step.LastApplied); err != nil {
+			return nil, err
+		}
 	}
-	report, err := send(ctx, s, step)
+	report, err := e.sendBackedUp(ctx, s, step, inside)
 	if failure, ok := errors.AsType[*kube.Failure](err); ok && failure.Unsure && !e.DryRun {
 		s.Unsure, s.unconfirmed, s.Warnings = true, union(s.unconfirmed, step.Taking), union(s.Warnings, step.Warnings)
 		e.logChange(s, "Lost the reply to a write", "cause", failure.Message)
 	}
 	return report, err
+}
+
+func (e *Executor) send(ctx context.Context, s *Subject, step Step) (*Report, error) {
+	if step.Verb == Delete {
+		return e.delete(ctx, s, step)
+	}
+	return e.edit(ctx, s, step)
 }
 
 // edit takes names off an object, and judges that from the object in the reply.
@@ -115,7 +127,9 @@ func (e *Executor) edit(ctx context.Context, s *Subject, step Step) (*Report, er
 		s.Warnings = union(s.Warnings, step.Warnings)
 	}
 	if !e.DryRun {
-		s.Object, s.Removed = reply, union(s.Removed, taken)
+		if s.Removed = union(s.Removed, taken); !step.Replaces { // The run knows a Secret by its old uid.
+			s.Object = reply
+		}
 		if len(taken) > 0 {
 			e.logChange(s, "Removed "+noun+"s", "removed", taken, "warnings", step.Warnings)
 		}
@@ -125,6 +139,8 @@ func (e *Executor) edit(ctx context.Context, s *Subject, step Step) (*Report, er
 		return nil, kube.Failf(v1alpha1.ReasonContested,
 			"the server accepted the change, but its reply still has %s; a mutating webhook or policy puts it back, so change that first",
 			words.Named(noun, kept)).With(e.Diagnoser.Mutators(ctx, r)...)
+	case step.Replaces && !e.DryRun:
+		return s.replaced(noun, reply), nil
 	case e.DryRun || !reply.Terminating():
 	case r.IsContainer():
 		s.Stale = len(kube.AllFinalizers(r, reply)) == 0 // See that it is gone.
@@ -134,15 +150,13 @@ func (e *Executor) edit(ctx context.Context, s *Subject, step Step) (*Report, er
 	return nil, nil
 }
 
-func (e *Executor) sendEdit(ctx context.Context, s *Subject, step Step) (reply *kube.Object, err error) {
+func (e *Executor) sendEdit(ctx context.Context, s *Subject, step Step) (*kube.Object, error) {
 	detail := e.Detail(*s.Resource, s.Inside)
 	if step.Verb == Finalize {
 		return e.Client.Finalize(ctx, s.Object, step.Taking, detail, e.DryRun)
 	}
-	if len(step.LastApplied) > 0 {
-		if step.Patch, err = e.Client.CutFromLastApplied(ctx, s.Object, step.Patch, step.LastApplied); err != nil {
-			return nil, err
-		}
+	if step.Replaces {
+		return e.replace(ctx, s, step)
 	}
 	return e.Client.Patch(ctx, *s.Resource, s.Object, step.Patch, detail, e.DryRun)
 }
@@ -162,7 +176,7 @@ func (e *Executor) delete(ctx context.Context, s *Subject, step Step) (*Report, 
 	if e.DryRun {
 		return nil, nil
 	}
-	s.Deletion, s.Stale = &reply.Deletion, true
+	s.Deletion, s.Stale, s.unconfirmed = &reply.Deletion, true, union(s.unconfirmed, step.Taking)
 	e.logChange(s, "Sent a delete", "response", reply.Response, "outcome", reply.Outcome)
 	if reply.Confirmed {
 		return s.Gone(v1alpha1.OutcomeNotFound), nil

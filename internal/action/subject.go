@@ -28,6 +28,8 @@ type Subject struct {
 	ChangedEarlier bool
 	// Unsure is true when a write may have landed unseen: its reply was lost, or its process has ended.
 	Unsure bool
+	// Replacing is true when an immutable Secret may have been deleted, and not yet created again.
+	Replacing bool
 
 	// awaited is true once the object was seen terminating by a removal that waits for its end.
 	awaited bool
@@ -47,6 +49,8 @@ type Report struct {
 	Permanent bool
 	// Effects are what a dry run found that would be done.
 	Effects []string
+	// Cause is the reason behind BackupFailed.
+	Cause v1alpha1.Reason
 	// RetryAfter is how long the server asked to be left alone.
 	RetryAfter time.Duration
 }

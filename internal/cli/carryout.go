@@ -23,6 +23,7 @@ import (
 type runOptions struct {
 	yes, dryRun bool
 	output      format
+	backup      string
 	// stdinTaken is true when standard input had the manifests, so that it cannot have the answer.
 	stdinTaken bool
 }
@@ -38,12 +39,13 @@ func addRunFlags(cmd *cobra.Command, o *runOptions, formats ...format) {
 var errDeclined = errors.New("you did not answer yes, so what the preview shows was not done")
 
 // carryOut previews removals, asks, does what was shown, and prints the result.
-func (p *plugin) carryOut(cmd *cobra.Command, o runOptions, documents []manifest.Document) error {
+func (p *plugin) carryOut(cmd *cobra.Command, o runOptions, documents []manifest.Document) (err error) {
 	writes := !o.dryRun && slices.ContainsFunc(documents, func(d manifest.Document) bool { return !d.Removal.GetCommonSpec().DryRun })
-	var (
-		ask question
-		err error
-	)
+	if err := p.openBackup(o.backup, documents); err != nil {
+		return err
+	}
+	defer p.closeBackup(o.backup, &err)
+	var ask question
 	if writes && !o.yes {
 		if ask, err = p.prepareQuestion(o.stdinTaken); err != nil {
 			return err

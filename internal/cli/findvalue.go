@@ -92,6 +92,10 @@ func (p *plugin) findValue(cmd *cobra.Command, o findValueOptions) error {
 			if s.Found() {
 				holders = append(holders, holder{s, r})
 			}
+			if s.Backup != "" {
+				unseen = append(unseen, fmt.Sprintf("%s, a part of a backup; to delete that: kubectl delete removalbackup -n %s %s",
+					r.Ref(s.Object), s.Object.Namespace, shellQuote(s.Backup)))
+			}
 			if s.CutShort {
 				unseen = append(unseen, fmt.Sprintf("part of %s, which unpacks to more than %d MiB", r.Ref(s.Object), kube.MaxUnpacked>>20))
 			}

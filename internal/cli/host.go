@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/engine"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/target"
@@ -33,6 +34,7 @@ type host struct {
 	user      *kube.Client
 	guards    *target.Guards
 	progress  *progress
+	backup    *backup.File
 	runs      []*localRun
 	// writing is true once the runs have been let go. No run writes before all have been surveyed.
 	writing bool
@@ -44,7 +46,7 @@ func (p *plugin) execute(ctx context.Context, user *kube.Client, runs []*localRu
 	if err != nil {
 		return err
 	}
-	h := &host{connector: connector, user: user, progress: p.newProgress(every(runs, (*localRun).dryRun)), runs: runs,
+	h := &host{connector: connector, user: user, progress: p.newProgress(every(runs, (*localRun).dryRun)), runs: runs, backup: p.backup,
 		guards: &target.Guards{NamespaceLabels: namespaceLabels(user), Namespace: p.operatorNamespace, Installation: installation}}
 	defer h.progress.clear()
 	for again := true; again && err == nil; {
@@ -154,6 +156,7 @@ func (h *host) configure(r *localRun, news chan<- struct{}) engine.Config {
 		Removal: removal, Since: r.status().Run.Since.Time, Guards: h.guards, Clock: clock.RealClock{}, Concurrency: concurrency,
 		Approved: r.approved, NoArrivalGrace: true,
 		Connect: func(ctx context.Context) (*kube.Client, error) { return h.connect(ctx, removal) },
+		Backup:  func(*kube.Client) (backup.Store, error) { return h.backup, nil },
 		Notify: func() {
 			select {
 			case news <- struct{}{}:

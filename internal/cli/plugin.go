@@ -15,6 +15,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -36,6 +37,8 @@ type plugin struct {
 	operatorNamespace string
 	verbosity         int
 	connector         func() (*kube.Connector, error)
+	// backup is the file of --backup.
+	backup *backup.File
 	// impersonates is known once there is a connector.
 	impersonates bool
 }

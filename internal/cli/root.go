@@ -44,6 +44,7 @@ func (p *plugin) commands() []*cobra.Command {
 		p.keysCommand(),
 		p.deleteCommand(),
 		p.runCommand(),
+		p.restoreCommand(),
 
 		// Work on the operator's removals.
 		p.showCommand(),

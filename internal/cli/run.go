@@ -44,6 +44,7 @@ another. A Continuous removal makes one pass over what is due.`,
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil, "A file, a folder, or - for standard input; may be repeated")
 	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("filename"), cmd.MarkFlagFilename("filename", "yaml", "yml", "json")))
 	addRunFlags(cmd, &options)
+	addBackupFlag(cmd, &options)
 	return cmd
 }
 

@@ -44,6 +44,7 @@ func addSpecFlags(cmd *cobra.Command, s *specFlags) {
 	choiceFlag(cmd, &s.common.Mode, "mode", "For -o manifest, run once or stand as a rule", v1alpha1.ModeOnce, v1alpha1.ModeContinuous)
 	textFlag(flags, &s.name, "name", "For -o manifest, the removal's `name`")
 	addRunFlags(cmd, &s.runOptions, formatManifest)
+	addBackupFlag(cmd, &s.runOptions)
 }
 
 // deleteFlags are spec.delete, under kubectl's names.
@@ -129,6 +130,8 @@ func (p *plugin) submit(cmd *cobra.Command, s *specFlags, removal v1alpha1.Remov
 	switch {
 	case len(errs) > 0:
 		return usageError{errors.Join(errs...)}
+	case s.output == formatManifest && s.backup != "":
+		return usagef("--backup names a file for a run here; for the operator, add backup: {} to the spec that -o manifest prints")
 	case s.output == formatManifest:
 		return p.printManifest([]step{{Comment: comment, Removal: removal}})
 	default:

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	"excise.dev/excise/api/v1alpha1"
@@ -155,7 +156,7 @@ func (o *object) deadline(d Deadlines) time.Time {
 	case o.started.IsZero(): // It could not be read while it was dormant.
 		return d.ForFailure(o.reason(), Later(due, o.since))
 	default:
-		return d.ForFailure(o.reason(), due)
+		return d.ForFailure(cmp.Or(o.report.Cause, o.reason()), due)
 	}
 }
 

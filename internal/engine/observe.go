@@ -54,7 +54,7 @@ func (r *Run) observe(seen *observation, container *object) *object {
 	case o.enqueued == working:
 		o.news = seen
 		o.join(container, seen.hold)
-	case seen.gone:
+	case seen.gone && !o.Replacing:
 		r.advance(o, finding{report: o.Gone(v1alpha1.OutcomeNotFound)}, true)
 	case seen.lost:
 		r.lose(o)

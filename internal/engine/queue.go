@@ -141,7 +141,7 @@ func (r *Run) nextTasks(now time.Time) []*task {
 	if len(q.lookUps) > 0 {
 		var tasks []*task
 		for _, o := range q.lookUps[0] {
-			tasks = append(tasks, &task{object: o, Subject: o.Subject, lookUp: true})
+			tasks = append(tasks, &task{object: o, Subject: o.Subject, lookUp: true, mayWrite: o.phase == pending && !o.due.After(now)})
 		}
 		q.lookUps = q.lookUps[1:]
 		return tasks

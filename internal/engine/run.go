@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/target"
 	"excise.dev/excise/internal/watch"
@@ -27,7 +28,9 @@ type Config struct {
 	Since time.Time
 	// Connect returns the client to work through. It is tried again for as long as it fails.
 	Connect func(context.Context) (*kube.Client, error)
-	Guards  *target.Guards
+	// Backup returns where copies are kept, if the spec asks for them. It is given the client that Connect returned.
+	Backup func(*kube.Client) (backup.Store, error)
+	Guards *target.Guards
 	// Watches serves a Continuous removal. Without it, that makes one pass over what is due.
 	Watches     *watch.Hub
 	Clock       clock.Clock
@@ -72,6 +75,8 @@ type Run struct {
 	// refused is the plan, if there was one, that it was given up for.
 	refused *plan
 
+	// keeper is that of the latest session, until Execute has closed it.
+	keeper *backup.Keeper
 	// resumed is what an earlier process left, until Execute has taken it in.
 	resumed *Checkpoint
 	// serial numbers the snapshots, and publishAt is when the next is due.
@@ -158,6 +163,7 @@ func (r *Run) Execute(ctx context.Context, config Config) {
 		r.finish(<-finished)
 	}
 	running.Wait()
+	r.closeBackup(ctx)
 	if r.over() || r.spec.Suspend || r.informed() {
 		r.publish(r.now())
 	}
@@ -222,13 +228,16 @@ func (r *Run) receive(u update) {
 	if r.session = u.session; u.session != nil || u.failure != nil { // With neither, it is on its way to one of them.
 		r.failure = u.failure
 	}
+	if u.session != nil {
+		r.keeper = u.session.keeper
+	}
 	if r.failure == nil {
 		r.failingSince = time.Time{}
 	} else if r.failingSince.IsZero() {
 		r.failingSince = now
 	}
 	if u.target != "" {
-		r.target, r.warnings = u.target, u.warnings
+		r.target, r.warnings = u.target, append(u.session.backupWarnings(), u.warnings...)
 	}
 	if u.plan != nil {
 		r.adopt(u.plan, u.objects)

@@ -12,6 +12,7 @@ import (
 	"excise.dev/excise/internal/action/finalizer"
 	"excise.dev/excise/internal/action/resource"
 	"excise.dev/excise/internal/action/secretkey"
+	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/target"
@@ -27,6 +28,8 @@ type session struct {
 	client    *kube.Client
 	planner   action.Planner
 	selection *target.Selection
+	keeper    *backup.Keeper
+	replacer  *backup.Replacer
 	log       logr.Logger
 
 	// current belongs to the goroutine that owns the run.
@@ -55,6 +58,12 @@ func connect(ctx context.Context, config Config) (s *session, err error) {
 		return nil, err
 	}
 	s.selection, err = target.Compile(config.Removal, s.client.Account(), config.Guards, s.planner.Traits().Deletes)
+	if err == nil {
+		err = s.openBackup()
+	}
+	if err == nil {
+		err = s.resumeReplacements(ctx)
+	}
 	return s, err
 }
 
@@ -73,7 +82,7 @@ type worker struct {
 func (s *session) newWorker() *worker {
 	return &worker{session: s, born: s.Clock.Now(), resolving: make(chan struct{}, 1), executor: &action.Executor{
 		Planner: s.planner, Client: s.client, Diagnoser: diagnose.New(s.client, s.Clock.Now).WithGuards(s.Guards),
-		Selecting: s.selection.Detail(), Log: s.log, DryRun: s.spec.DryRun,
+		Selecting: s.selection.Detail(), Keeper: s.keeper, Replacer: s.replacer, Log: s.log, DryRun: s.spec.DryRun,
 	}}
 }
 

@@ -73,6 +73,7 @@ func makePlan(ctx context.Context, s *session, send func(update)) error {
 		slices.Sort(v.lines)
 		v.plan.digest = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(strings.Join(slices.Compact(v.lines), "\n"))))
 	}
+	v.expect()
 	send(update{session: s, target: description, warnings: v.omitted.Warnings(), objects: v.objects, plan: v.plan})
 	return nil
 }

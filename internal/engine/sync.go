@@ -154,6 +154,11 @@ func (w *worker) read(ctx context.Context, s *action.Subject) (*action.Report, e
 }
 
 func (w *worker) afterRead(ctx context.Context, s *action.Subject, o *kube.Object, err error) (*action.Report, error) {
+	if s.Replacing || errors.Is(err, kube.ErrNotFound) || (err == nil && o.UID != s.Object.UID) {
+		if report, err := w.executor.FinishReplacing(ctx, s); report != nil || err != nil {
+			return report, err
+		}
+	}
 	switch {
 	case errors.Is(err, kube.ErrNotFound):
 		return s.Gone(v1alpha1.OutcomeNotFound), nil
@@ -207,6 +212,7 @@ func (w *worker) lookUp(ctx context.Context, tasks []*task) {
 		uids[i] = t.Object.UID
 	}
 	first := tasks[0].Subject
+	var due []*action.Subject
 	var found map[types.UID]*kube.Object
 	err := w.resolve(ctx, &first)
 	if err == nil {
@@ -228,8 +234,11 @@ func (w *worker) lookUp(ctx context.Context, tasks []*task) {
 		}
 		if report != nil {
 			t.finding = &finding{report: report}
+		} else if t.mayWrite && w.keeper != nil {
+			due = append(due, &t.Subject)
 		}
 	}
+	w.executor.Expect(due)
 }
 
 // list finds objects by uid. It lists without the selector, to tell an object that is gone from one that has lost a label.

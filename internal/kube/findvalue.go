@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/words"
 )
 
@@ -24,6 +25,8 @@ type Sighting struct {
 	CutWithKeys bool
 	// CutShort is true when the object unpacks to more than is searched.
 	CutShort bool
+	// Backup names the RemovalBackup that the object is a part of. A part cannot be searched by itself.
+	Backup string
 }
 
 // Place is a key, annotation or label that holds a value.
@@ -75,7 +78,9 @@ func (c *Client) FindValue(ctx context.Context, needle Needle, r Resource, names
 			if err != nil {
 				return err
 			}
-			if sighting := needle.lookIn(meta, data); sighting.Found() || sighting.CutShort {
+			if backup := meta.Labels[v1alpha1.BackupLabel]; backup != "" && r.Is(Secrets) {
+				visit(Sighting{Object: &Object{Namespace: meta.Namespace, Name: meta.Name}, Backup: backup})
+			} else if sighting := needle.lookIn(meta, data); sighting.Found() || sighting.CutShort {
 				visit(sighting)
 			}
 		}

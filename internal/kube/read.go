@@ -64,6 +64,13 @@ func (c *Client) Get(ctx context.Context, r Resource, key types.NamespacedName, 
 // List hands each object to visit, until visit returns false, and returns the list's resourceVersion. A list that
 // is cut short is an error.
 func (c *Client) List(ctx context.Context, q Query, visit func(*Object) bool) (string, error) {
+	return c.pages(ctx, q, func(item []byte) (bool, error) {
+		o, err := decode(q.Resource, q.Detail, item)
+		return err == nil && visit(o), err
+	})
+}
+
+func (c *Client) pages(ctx context.Context, q Query, visit func(item []byte) (more bool, err error)) (string, error) {
 	r := q.request("list", acceptMetadataList)
 	r.params.Set("limit", strconv.Itoa(q.pageSize()))
 	for {
@@ -82,11 +89,9 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*Object) bool) (s
 			if err := ctx.Err(); err != nil { // A predicate can take a while on each.
 				return "", err
 			}
-			o, err := decode(q.Resource, q.Detail, item)
-			if err != nil {
+			if more, err := visit(item); err != nil {
 				return "", err
-			}
-			if !visit(o) {
+			} else if !more {
 				return page.Metadata.ResourceVersion, nil
 			}
 		}

@@ -16,13 +16,14 @@ import (
 )
 
 // Tunable are the spec fields whose edit does not start a new run.
-var Tunable = []string{"suspend", "timeout", "ttlSecondsAfterFinished", "maxTargets", "maxPerMinute", "mustMatch", "serviceAccountName"}
+var Tunable = []string{"suspend", "timeout", "ttlSecondsAfterFinished", "maxTargets", "maxPerMinute", "mustMatch", "serviceAccountName", "backup", "backup.ttl"}
 
 // Defaults has every other field that the schema gives a default, with that default as JSON. A field at its default
 // is left out of the fingerprint, so that a release which adds one runs nothing again.
 var Defaults = map[string]string{
 	"mode":                     `"Once"`,
 	"ifInUse":                  `"Refuse"`,
+	"ifImmutable":              `"Refuse"`,
 	"delete.propagationPolicy": `"Background"`,
 }
 

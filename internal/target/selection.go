@@ -172,6 +172,8 @@ func (s *Selection) Excludes(r kube.Resource, o *kube.Object) Exclusion {
 		return Exclusion{Why: "its namespace is out of reach"}
 	case (spec.Name != "" && o.Name != spec.Name) || (spec.UID != "" && o.UID != spec.UID):
 		return Exclusion{Why: "it is not the object that the target names"}
+	case spec.Name == "" && kube.IsBackup(r, o):
+		return Exclusion{Why: "it is a backup or a staged copy, which only its name selects"}
 	case !s.labels.Matches(labels.Set(o.Labels)):
 		return Exclusion{Why: "its labels do not match target.selector"}
 	case spec.CreatedBefore != "" && !o.Created.Before(s.fence.Truncate(time.Second)): // A creationTimestamp is cut to seconds.

@@ -26,4 +26,8 @@ rules:
 - apiGroups: [""]
   resources: [namespaces/finalize]
   verbs: [update]
+{{- /* For backups, and to create an immutable Secret again. */}}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
 {{- end }}

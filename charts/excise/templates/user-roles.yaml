@@ -11,7 +11,7 @@ rules:
   resources: {{ include "excise.removals" . }}
   verbs: [get, list, watch]
 - apiGroups: [cleanup.excise.dev]
-  resources: [removalrecords]
+  resources: [removalrecords, removalbackups]
   verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -29,6 +29,9 @@ rules:
 - apiGroups: [cleanup.excise.dev]
   resources: [removalrecords]
   verbs: [get, list, watch]
+- apiGroups: [cleanup.excise.dev]
+  resources: [removalbackups]
+  verbs: [get, list, watch, delete]
 - apiGroups: [cleanup.excise.dev]
   resources: [editors]
   verbs: [use]

@@ -47,6 +47,13 @@ func (p *planner) Plan(s *action.Subject) action.Change {
 	// A Secret that is found empty is deleted only on evidence that this removal took its last key.
 	c.AwaitEnd = p.spec.DeleteIfEmpty && len(fromData) == len(shape.DataKeys()) && (len(fromData) > 0 || marked || s.ChangedEarlier)
 
+	if c.AwaitEnd && p.replaces(o) && len(fromData) > 0 && len(m.required) == 0 { // There is nothing to create it again for.
+		for _, step := range action.DeleteSteps(s, v1alpha1.DeleteOptions{}) {
+			step.Taking, step.Requires, step.IfInUse = names(m.taking, anywhere), action.EmptiedUnused, p.spec.IfInUse
+			c.Steps = append(c.Steps, step)
+		}
+		return c
+	}
 	if len(m.taking) > 0 || (marked && !c.AwaitEnd) {
 		step := p.remove(o, m)
 		if c.AwaitEnd {
@@ -65,6 +72,10 @@ func (p *planner) Plan(s *action.Subject) action.Change {
 	return c
 }
 
+func (p *planner) replaces(o *kube.Object) bool {
+	return o.Secret.Immutable && p.spec.IfImmutable == v1alpha1.ImmutableReplace
+}
+
 // remove takes the keys out of data and out of the last-applied annotation, in one patch.
 func (p *planner) remove(o *kube.Object, m matches) action.Step {
 	fromData := names(m.taking, inData)
@@ -74,9 +85,9 @@ func (p *planner) remove(o *kube.Object, m matches) action.Step {
 	}
 	switch {
 	case len(fromData) == 0:
-	case o.Secret.Immutable:
+	case o.Secret.Immutable && !p.replaces(o):
 		step.Refusal = kube.Failf(v1alpha1.ReasonImmutable,
-			"it is immutable, so %s cannot be removed; create a copy without it, point the consumers at the copy, and delete this one",
+			"it is immutable, so %s cannot be removed; set ifImmutable: Replace, or create a copy without it, point the consumers at the copy, and delete this one",
 			words.Named(noun, fromData))
 	case len(m.required) > 0:
 		step.Refusal = kube.Failf(v1alpha1.ReasonRequiredByType,
@@ -84,6 +95,9 @@ func (p *planner) remove(o *kube.Object, m matches) action.Step {
 			o.Secret.Type, words.Named(noun, m.required))
 	default:
 		step.Requires, step.IfInUse = action.KeysUnused, p.spec.IfInUse
+		if step.Replaces = o.Secret.Immutable; step.Replaces {
+			step.Warnings = append(step.Warnings, "it is immutable, so it is deleted and created again; a running Pod keeps its mounted keys until it is restarted")
+		}
 	}
 	return step
 }

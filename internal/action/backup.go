@@ -1,0 +1,148 @@
+package action
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/backup"
+	"excise.dev/excise/internal/kube"
+)
+
+// BackupLimits is the warning of a removal that deletes, and has a backup.
+const BackupLimits = "the backup has the objects that are deleted, and what a Namespace or CRD holds; " +
+	"it has neither the dependents that the garbage collector takes, nor the data on a volume"
+
+// owningKinds are the built-in kinds that have dependents as a rule.
+var owningKinds = []kube.Resource{kube.Deployments, kube.StatefulSets, kube.DaemonSets, kube.ReplicaSets, kube.Jobs, kube.CronJobs}
+
+func writeOf(s *Subject, step Step) backup.Write {
+	w := backup.Write{Resource: *s.Resource, Object: s.Object, Delete: step.Verb == Delete, Replaces: step.Replaces}
+	switch step.Verb {
+	case Finalize:
+		w.Finalize = step.Taking
+	case Patch:
+		w.Patch = step.Patch.OnlyAt(s.Object)
+	}
+	return w
+}
+
+// Expect tells the backup, if there is one, of objects whose turn is near, so that it can copy them together.
+func (e *Executor) Expect(subjects []*Subject) {
+	if e.Keeper == nil || e.DryRun {
+		return
+	}
+	var writes []backup.Write
+	for _, s := range subjects {
+		// A patch of the last-applied annotation is known only in its turn.
+		if steps := e.Planner.Plan(s).Steps; len(steps) > 0 && steps[0].Refusal == nil && len(steps[0].LastApplied) == 0 {
+			writes = append(writes, writeOf(s, steps[0]))
+		}
+	}
+	e.Keeper.Expect(writes)
+}
+
+// sendBackedUp sends a step once what it destroys is stored, so that it lands only on the stored version.
+func (e *Executor) sendBackedUp(ctx context.Context, s *Subject, step Step, inside *Contents) (report *Report, err error) {
+	if e.Keeper == nil {
+		return e.send(ctx, s, step)
+	}
+	// A write that is refused for days, to an object that keeps changing, must not add a copy each time.
+	if e.Keeper.WasRefused(s.Object.UID) && !s.Resource.Aggregated {
+		probe, subject := *e, *s
+		probe.DryRun = true
+		if _, err := probe.send(ctx, &subject, step); err != nil && !kube.Failed(err, v1alpha1.ReasonContested) {
+			return nil, err
+		}
+	}
+	w := writeOf(s, step)
+	if w.Delete && w.Resource.IsContainer() {
+		inventory, err := inside.Get(ctx, e, s)
+		if err != nil {
+			return nil, err
+		}
+		for _, content := range inventory.Objects {
+			w.Contents = append(w.Contents, backup.Write{Resource: *content.Resource, Object: content.Object, Delete: true})
+		}
+		if len(inventory.Gaps) > 0 {
+			w.Unseen = inventory.Gaps[0].Cause
+		}
+	}
+	step.Patch, step.Warnings = w.Patch, union(step.Warnings, unstored(w, step))
+	if e.DryRun {
+		if err := e.Keeper.Check(ctx, w); err != nil {
+			return nil, err
+		}
+		return e.send(ctx, s, step)
+	}
+	err = e.Keeper.Keep(ctx, w, func() (err error) {
+		if report, err = e.send(ctx, s, step); report != nil && !s.Begun() {
+			return kube.ErrNotFound // Someone else deleted it, which is not for a restore to undo.
+		}
+		return err
+	})
+	if report != nil {
+		return report, nil
+	}
+	return nil, err
+}
+
+// unstored warns of what goes with a deleted object and is not in its backup.
+func unstored(w backup.Write, step Step) (warnings []string) {
+	takes := func(wanted func(kube.Resource) bool) bool {
+		return w.Delete && (wanted(w.Resource) || slices.ContainsFunc(w.Contents, func(content backup.Write) bool { return wanted(content.Resource) }))
+	}
+	if takes(kube.Claims.Is) || takes(kube.Volumes.Is) {
+		warnings = append(warnings, "the data on a volume is not in the backup")
+	}
+	if takes(func(r kube.Resource) bool { return r.Group == kube.Backups.Group }) && w.Resource.IsContainer() {
+		warnings = append(warnings, "the removals and backups in it are not in the backup, so that no restore runs a removal again")
+	}
+	if w.Delete && slices.ContainsFunc(owningKinds, w.Resource.Is) && step.Delete.PropagationPolicy != metav1.DeletePropagationOrphan {
+		warnings = append(warnings, "its dependents, which the garbage collector takes, are not in the backup")
+	}
+	return warnings
+}
+
+// replace takes keys off an immutable Secret by deleting it and creating it again.
+func (e *Executor) replace(ctx context.Context, s *Subject, step Step) (*kube.Object, error) {
+	if err := e.Diagnoser.CheckNoDependents(ctx, s.Object); err != nil {
+		return nil, err
+	}
+	reply, err := e.Replacer.Replace(ctx, s.Object, step.Patch, e.DryRun)
+	if failure, ok := errors.AsType[*kube.Failure](err); ok && failure.Unsure && !e.DryRun {
+		s.Replacing = true
+	}
+	return reply, err
+}
+
+// FinishReplacing sees to an immutable Secret whose replacement may have been broken off, before that is taken to be
+// gone. It returns a report if a new Secret stands in its place without the keys.
+func (e *Executor) FinishReplacing(ctx context.Context, s *Subject) (*Report, error) {
+	if e.Replacer == nil || e.DryRun || (!s.Replacing && !s.Unsure) || s.Object.Name == "" {
+		return nil, nil
+	}
+	if s.Replacing {
+		if err := e.Replacer.Resume(ctx, s.Object.Namespace, s.Object.UID); err != nil {
+			return nil, err
+		}
+	}
+	successor, err := e.Client.Get(ctx, kube.Secrets, s.Object.Key(), e.Planner.Detail(kube.Secrets))
+	if errors.Is(err, kube.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if successor.UID == s.Object.UID || e.Planner.Plan(&Subject{Resource: s.Resource, Object: successor}).HasWork() {
+		return nil, nil
+	}
+	s.Confirm(func() []string { return e.Planner.Present(kube.Secrets, successor) })
+	return s.replaced(e.Planner.Traits().Noun, successor), nil
+}
+
+func (s *Subject) replaced(noun string, successor *kube.Object) *Report {
+	return s.Done(noun).Note("it was deleted and created again, and now has uid " + string(successor.UID))
+}

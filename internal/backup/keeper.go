@@ -1,0 +1,313 @@
+package backup
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+)
+
+const (
+	// batchBytes is about how much of a backup is held in memory before it is stored.
+	batchBytes = 4 << 20
+	// trustFor is how long a copy is relied on before its store is asked again. A backup can expire or be deleted
+	// while a slow run goes on.
+	trustFor = 30 * time.Second
+)
+
+// Store keeps batches.
+type Store interface {
+	// Append returns once a batch, which may be empty, is durable. It names the backup that has the batch; if the
+	// name differs from the last, earlier batches may be gone.
+	Append(ctx context.Context, batch []byte) (string, error)
+	// Check says whether Append would be refused, and stores nothing.
+	Check(ctx context.Context) error
+	// Holder is the namespace that the backup is in, if any.
+	Holder() string
+	// TTL is how long a backup lasts after an Append.
+	TTL() time.Duration
+}
+
+// Keeper copies objects into a store before they are written to. Its methods may be called concurrently.
+type Keeper struct {
+	client *kube.Client
+	store  Store
+	now    func() time.Time
+
+	// appending is held through each Append. Whoever waits for it adds to the next batch.
+	appending *semaphore.Weighted
+	preparing *semaphore.Weighted
+
+	mu       sync.Mutex
+	expected []Write
+	next     *commit
+	copies   map[types.UID]*stored
+	// backup is what the last Append returned, at confirmed.
+	backup    string
+	confirmed time.Time
+}
+
+// stored is the copy for one write.
+type stored struct {
+	id, backup string
+	write      writeDigest
+	// sent is true while the write is on its way, and once it may have landed.
+	sent bool
+	// denied is true when the server has refused the write itself, and not just this version.
+	denied bool
+}
+
+type commit struct {
+	batch  []byte
+	backup string
+	err    error
+}
+
+// NewKeeper returns a keeper that reads objects through client.
+func NewKeeper(client *kube.Client, store Store, now func() time.Time) *Keeper {
+	return &Keeper{
+		client: client, store: store, now: now, copies: map[types.UID]*stored{},
+		appending: semaphore.NewWeighted(1), preparing: semaphore.NewWeighted(1),
+	}
+}
+
+func failed(err error) error {
+	if err == nil || errors.Is(err, kube.ErrStale) || errors.Is(err, kube.ErrNotFound) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	cause := kube.FailureOf(err)
+	failure := kube.Failf(v1alpha1.ReasonBackupFailed, "it is left as it is, since no backup could be made: %s", cause.Message).With(cause.Blockers...)
+	failure.Cause, failure.RetryAfter = cause.Reason, cause.RetryAfter
+	return failure
+}
+
+// Check stands in for Keep in a dry run.
+func (k *Keeper) Check(ctx context.Context, w Write) error {
+	if err := k.checkPossible(w); err != nil {
+		return err
+	}
+	return failed(k.store.Check(ctx))
+}
+
+func (k *Keeper) checkPossible(w Write) error {
+	if w.Resource.IsNamespace() && w.ends() && w.Object.Name == k.store.Holder() {
+		return failed(kube.Failf(v1alpha1.ReasonInvalidSpec, "the backup is kept in this namespace, and would go with it; put the removal in another"))
+	}
+	if w.Unseen != nil {
+		return failed(kube.Failf(w.Unseen.Reason, "not all that it holds can be read: %s", w.Unseen.Message).With(w.Unseen.Blockers...))
+	}
+	return nil
+}
+
+// Expect announces writes. The next Keep copies their objects from a few lists, which spares a read and a batch for
+// each. Until then nothing is stored, so a plan that is refused leaves no copy.
+func (k *Keeper) Expect(writes []Write) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, w := range writes {
+		// A container is stored with what it holds at the time of the write.
+		if k.copies[w.Object.UID] == nil && !w.Resource.IsContainer() {
+			k.expected = append(k.expected, w)
+		}
+	}
+}
+
+// prepare leaves whatever it cannot store to each write's own turn, which then says why.
+func (k *Keeper) prepare(ctx context.Context) {
+	if k.preparing.Acquire(ctx, 1) != nil {
+		return
+	}
+	defer k.preparing.Release(1)
+	k.mu.Lock()
+	writes := k.expected
+	k.expected = nil
+	k.mu.Unlock()
+	if len(writes) == 0 || k.store.Check(ctx) != nil {
+		return
+	}
+	var (
+		b      batch
+		copies = map[types.UID]*stored{}
+	)
+	flush := func() error {
+		backup, err := k.append(ctx, b.close())
+		if err == nil {
+			for uid, c := range copies {
+				c.backup = backup
+				k.remember(uid, c)
+			}
+		}
+		b, copies = batch{}, map[types.UID]*stored{}
+		return err
+	}
+	_, err := k.list(ctx, writes, func(w Write, body []byte) error {
+		c := &stored{id: newID(), write: w.digest()}
+		if e, err := w.entry(c.id, body); err == nil && b.add(e) == nil {
+			copies[w.Object.UID] = c
+		}
+		if b.packed.Len() < batchBytes {
+			return nil
+		}
+		return flush()
+	})
+	if err == nil && len(copies) > 0 {
+		_ = flush()
+	}
+}
+
+func newID() string { return rand.Text()[:12] }
+
+func (k *Keeper) remember(uid types.UID, c *stored) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.copies[uid] = c
+}
+
+// Keep stores what a write would destroy, and then calls send, which must land only on that version of the object.
+func (k *Keeper) Keep(ctx context.Context, w Write, send func() error) error {
+	if err := k.checkPossible(w); err != nil {
+		return err
+	}
+	k.prepare(ctx)
+	c, err := k.copyFor(ctx, w)
+	if err != nil {
+		return failed(err)
+	}
+	k.mu.Lock()
+	unsure := c.sent
+	c.sent = true
+	k.mu.Unlock()
+
+	err = send()
+
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if err == nil {
+		delete(k.copies, w.Object.UID)
+	} else if refused(err) {
+		c.sent, c.denied = unsure, !errors.Is(err, kube.ErrStale)
+	}
+	return err
+}
+
+// WasRefused reports whether an object has a copy whose write the server refused.
+func (k *Keeper) WasRefused(uid types.UID) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.copies[uid] != nil && k.copies[uid].denied
+}
+
+// refused reports whether a write is known not to have landed. One that is Contested has, and may have taken a part.
+func refused(err error) bool {
+	failure, answered := errors.AsType[*kube.Failure](err)
+	return (answered && !failure.Unsure && failure.Reason != v1alpha1.ReasonContested) || errors.Is(err, kube.ErrStale) || errors.Is(err, kube.ErrNotFound)
+}
+
+func (k *Keeper) copyFor(ctx context.Context, w Write) (*stored, error) {
+	k.mu.Lock()
+	earlier, backup, trusted := k.copies[w.Object.UID], k.backup, k.now().Sub(k.confirmed) < min(trustFor, k.store.TTL()/2)
+	k.mu.Unlock()
+	c := &stored{id: newID(), write: w.digest()}
+	if earlier != nil && earlier.write == c.write {
+		if !trusted {
+			var err error
+			if backup, err = k.append(ctx, nil); err != nil {
+				return nil, err
+			}
+		}
+		if earlier.backup == backup {
+			return earlier, nil
+		}
+	}
+
+	body, err := k.client.GetRaw(ctx, w.Resource, w.Object.Key())
+	if err != nil {
+		return nil, err
+	}
+	e, err := w.entry(c.id, body)
+	if err != nil {
+		return nil, err
+	}
+	var b batch
+	flush := func() error {
+		backup, err := k.append(ctx, b.close())
+		if err == nil && c.backup != "" && c.backup != backup {
+			err = fmt.Errorf("%s went away while it was being written", c.backup)
+		}
+		b, c.backup = batch{}, backup
+		return err
+	}
+	err = k.readContents(ctx, w, func(content Write, body []byte) error {
+		if e, err := content.contentEntry(c.id, body); err != nil {
+			return err
+		} else if err := b.add(e); err != nil || b.packed.Len() < batchBytes {
+			return err
+		}
+		return flush()
+	})
+	if err == nil && earlier != nil && !earlier.sent {
+		err = b.add(entry{ID: earlier.id, Void: true})
+	}
+	if err = errors.Join(err, b.add(e)); err == nil {
+		err = flush()
+	}
+	if err != nil {
+		return nil, err
+	}
+	k.remember(w.Object.UID, c)
+	return c, nil
+}
+
+// append stores a batch together with those of the callers that wait beside it.
+func (k *Keeper) append(ctx context.Context, batch []byte) (string, error) {
+	k.mu.Lock()
+	if k.next == nil {
+		k.next = &commit{}
+	}
+	c := k.next
+	c.batch = append(c.batch, batch...)
+	k.mu.Unlock()
+
+	if err := k.appending.Acquire(ctx, 1); err != nil {
+		return "", err
+	}
+	defer k.appending.Release(1)
+	k.mu.Lock()
+	first := k.next == c
+	if first {
+		k.next = nil
+	}
+	k.mu.Unlock()
+	if first {
+		if c.backup, c.err = k.store.Append(ctx, c.batch); c.err == nil {
+			k.mu.Lock()
+			k.backup, k.confirmed = c.backup, k.now()
+			k.mu.Unlock()
+		}
+	}
+	return c.backup, c.err
+}
+
+// Close takes back the copies of objects that were in the end not written to, so that restore leaves those alone.
+// If it cannot, they only stay in the backup.
+func (k *Keeper) Close(ctx context.Context) {
+	var b batch
+	k.mu.Lock()
+	for uid, c := range k.copies {
+		if !c.sent && b.add(entry{ID: c.id, Void: true}) == nil {
+			delete(k.copies, uid)
+		}
+	}
+	k.mu.Unlock()
+	if voids := b.close(); len(voids) > 0 {
+		_, _ = k.append(ctx, voids)
+	}
+}

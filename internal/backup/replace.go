@@ -1,0 +1,277 @@
+package backup
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
+)
+
+const (
+	// originalAnnotation has, on a staged copy, all of the Secret but its data. Were its labels and annotations the
+	// copy's own, other controllers would act on them.
+	originalAnnotation = "cleanup.excise.dev/original"
+
+	// finishFor is how long the new Secret is tried for at a stretch. Nothing but the end of the process stops that.
+	finishFor, finishEvery = 10 * time.Second, 50 * time.Millisecond
+)
+
+// errNotDeleted means that the Secret is as it was staged. A DELETE may still be on its way, so the copy stays.
+var errNotDeleted = errors.New("the Secret has not been deleted")
+
+// Replacer changes immutable Secrets in the one way that there is. It stages what is to remain in a second Secret,
+// deletes the first, creates it again, and deletes the staged copy. So at every moment a Secret has those keys.
+type Replacer struct {
+	client *kube.Client
+	owner  string
+}
+
+// NewReplacer returns a replacer that works on no staged copies but those made under the same name.
+func NewReplacer(client *kube.Client, name string) *Replacer {
+	return &Replacer{client: client, owner: shortHash(name)}
+}
+
+func shortHash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:8])
+}
+
+// Replace carries out a patch on the version of a Secret that was read, and returns the new Secret.
+func (r *Replacer) Replace(ctx context.Context, o *kube.Object, patch kube.Patch, dryRun bool) (*kube.Object, error) {
+	body, err := r.client.GetRaw(ctx, kube.Secrets, o.Key())
+	if err != nil {
+		return nil, err
+	}
+	if meta, err := metaOf(body); err != nil || meta.UID != o.UID || meta.ResourceVersion != o.ResourceVersion {
+		return nil, kube.ErrStale
+	}
+	next, err := decodeAs[corev1.Secret](apply(patch, body))
+	if err == nil {
+		next, err = r.replace(ctx, next, dryRun)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return kube.ShapeOf(next)
+}
+
+// replace takes the Secret as it is to be, with the uid and resourceVersion of the one that it replaces.
+func (r *Replacer) replace(ctx context.Context, next *corev1.Secret, dryRun bool) (*corev1.Secret, error) {
+	if len(next.Finalizers) > 0 {
+		return nil, kube.Failf(v1alpha1.ReasonImmutable, "it is immutable, and %s would keep it from being deleted and created again; let the owner release it, or take that off first",
+			words.Named("finalizer", next.Finalizers))
+	}
+	old := &kube.Object{Namespace: next.Namespace, Name: next.Name, UID: next.UID, ResourceVersion: next.ResourceVersion}
+	// With Orphan, a dependent that nobody saw loses its owner and not its life.
+	how := v1alpha1.DeleteOptions{PropagationPolicy: metav1.DeletePropagationOrphan}
+	if _, err := r.client.Delete(ctx, kube.Secrets, old, how, true); err != nil {
+		return nil, err
+	}
+	staged, isNew, err := r.stage(ctx, next, dryRun)
+	if err != nil {
+		return nil, refusedEarly("its remaining keys could not be staged", err)
+	}
+	abandon := func(cause error) (*corev1.Secret, error) {
+		if isNew && !dryRun {
+			_ = r.drop(context.WithoutCancel(ctx), staged) // If this fails, the next attempt takes the copy over.
+		}
+		return nil, cause
+	}
+	// Admission and quotas answer before the name is looked at. A quota must have room with the staged copy counted.
+	if _, err := createAs(ctx, r.client, kube.Secrets, anew(next), true); err != nil && !errors.Is(err, kube.ErrExists) {
+		return abandon(refusedEarly("it could not be created again", err))
+	}
+	if dryRun {
+		return next, nil
+	}
+	if ctx.Err() != nil {
+		return abandon(ctx.Err())
+	}
+
+	ctx = context.WithoutCancel(ctx)
+	reply, err := r.client.Delete(ctx, kube.Secrets, old, how, false)
+	if reply.Outcome == v1alpha1.OutcomeNotFound || reply.Outcome == v1alpha1.OutcomeReplaced {
+		err = kube.ErrStale
+	}
+	if isNew && refused(err) {
+		return abandon(err)
+	}
+	created, finishErr := r.finish(ctx, staged)
+	if errors.Is(finishErr, errNotDeleted) && err != nil {
+		return nil, err
+	}
+	return created, finishErr
+}
+
+func refusedEarly(what string, err error) error {
+	cause, ok := errors.AsType[*kube.Failure](err)
+	if !ok {
+		return err
+	}
+	failure := *cause
+	failure.Message, failure.Unsure = "it is immutable and is left as it is, since "+what+": "+cause.Message, false
+	return &failure
+}
+
+// anew returns a Secret without what the server gives a new one.
+func anew(secret *corev1.Secret) *corev1.Secret {
+	secret = secret.DeepCopy()
+	secret.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: kube.Secrets.Kind}
+	secret.UID, secret.ResourceVersion, secret.CreationTimestamp, secret.ManagedFields = "", "", metav1.Time{}, nil
+	return secret
+}
+
+// stage reports whether the copy is new. One that is not may stand for a DELETE that is still on its way.
+func (r *Replacer) stage(ctx context.Context, next *corev1.Secret, dryRun bool) (staged *corev1.Secret, isNew bool, err error) {
+	rest := next.DeepCopy()
+	rest.Data = nil
+	want := anew(&corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: next.Namespace, Name: "excise-staged-" + shortHash(r.owner+string(next.UID)),
+			Labels: map[string]string{v1alpha1.StagedLabel: r.owner}, Annotations: map[string]string{originalAnnotation: string(mustEncode(rest))},
+		},
+		Type: v1alpha1.SecretTypeStaged, Data: next.Data,
+	})
+	staged, err = createAs(ctx, r.client, kube.Secrets, want, dryRun)
+	if isNew = err == nil; errors.Is(err, kube.ErrExists) {
+		if staged, err = getAs[corev1.Secret](ctx, r.client, kube.Secrets, keyOf(want)); err == nil {
+			edited := staged.DeepCopy()
+			edited.Labels, edited.Annotations, edited.Data = want.Labels, want.Annotations, want.Data
+			staged, err = decodeAs[corev1.Secret](update(ctx, r.client, kube.Secrets, mustEncode(staged), mustEncode(edited), dryRun))
+		}
+	}
+	if errors.Is(err, kube.ErrNotFound) {
+		err = kube.ErrStale // It is the copy that has gone.
+	} else if err == nil && (!maps.EqualFunc(staged.Data, want.Data, bytes.Equal) || staged.Annotations[originalAnnotation] != want.Annotations[originalAnnotation]) {
+		err = kube.Failf(v1alpha1.ReasonAdmissionDenied, "the server did not store Secret %s as it was sent; exempt it from the webhook that changes Secrets", keyOf(want))
+	}
+	return staged, isNew, err
+}
+
+// original returns the Secret that a staged copy stands for, which can only be in the copy's own namespace.
+func original(staged *corev1.Secret) (*corev1.Secret, error) {
+	next, err := decodeAs[corev1.Secret]([]byte(staged.Annotations[originalAnnotation]), nil)
+	if err != nil || staged.Type != v1alpha1.SecretTypeStaged || next.Name == "" || next.Namespace != staged.Namespace {
+		return nil, kube.Failf(v1alpha1.ReasonImmutable, "Secret %s is not a staged copy that Excise made; delete it, or take label %s off it", keyOf(staged), v1alpha1.StagedLabel)
+	}
+	next.Data = staged.Data
+	return next, nil
+}
+
+// finish creates the Secret from its staged copy once the old one is gone, and then deletes the copy.
+func (r *Replacer) finish(ctx context.Context, staged *corev1.Secret) (*corev1.Secret, error) {
+	next, err := original(staged)
+	if err != nil {
+		return nil, err
+	}
+	var live *corev1.Secret
+	for deadline := time.Now().Add(finishFor); ; time.Sleep(finishEvery) {
+		if live, err = r.advance(ctx, next); err == nil || errors.Is(err, kube.ErrStale) {
+			outcome := err
+			if err = r.drop(ctx, staged); err == nil {
+				return live, outcome
+			}
+		}
+		if errors.Is(err, errNotDeleted) {
+			return nil, err
+		}
+		if kube.Failed(err, v1alpha1.ReasonImmutable) || time.Now().After(deadline) {
+			cause := kube.FailureOf(err)
+			failure := kube.Failf(cause.Reason, "the replacement of Secret %s is not finished, and its remaining keys are in Secret %s: %s", keyOf(next), keyOf(staged), cause.Message)
+			failure.Unsure = true
+			return nil, failure.With(cause.Blockers...)
+		}
+	}
+}
+
+// advance returns the Secret that has the staged keys. With ErrStale, that is still the old one.
+func (r *Replacer) advance(ctx context.Context, next *corev1.Secret) (*corev1.Secret, error) {
+	live, err := getAs[corev1.Secret](ctx, r.client, kube.Secrets, keyOf(next))
+	if errors.Is(err, kube.ErrNotFound) {
+		if live, err = createAs(ctx, r.client, kube.Secrets, anew(next), false); err == nil {
+			_ = setManagers(ctx, r.client, kube.Secrets, live, next.ManagedFields)
+		}
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case live.DeletionTimestamp != nil:
+		return nil, errors.New("the old Secret is still terminating; check that kube-controller-manager is running")
+	case live.UID == next.UID && live.ResourceVersion == next.ResourceVersion:
+		return nil, errNotDeleted
+	case live.UID == next.UID:
+		return nil, kube.ErrStale
+	}
+	for name, value := range next.Data {
+		if held, has := live.Data[name]; !has || !bytes.Equal(held, value) {
+			return nil, kube.Failf(v1alpha1.ReasonImmutable, "another Secret has taken the name, and differs in key %s; delete the one of the two that is wrong", name)
+		}
+	}
+	return live, nil
+}
+
+func (r *Replacer) drop(ctx context.Context, staged *corev1.Secret) error {
+	live, err := r.client.Get(ctx, kube.Secrets, keyOf(staged), kube.Detail{})
+	if err == nil && live.UID == staged.UID {
+		_, err = r.client.Delete(ctx, kube.Secrets, live, v1alpha1.DeleteOptions{}, false)
+	}
+	if err == nil || errors.Is(err, kube.ErrNotFound) {
+		return nil
+	}
+	return kube.Failf(kube.FailureOf(err).Reason, "the staged copy could not be deleted: %v", err)
+}
+
+// Resume finishes the replacements that were broken off in a namespace, or with "" in all. Given a uid, it finishes
+// only that of one Secret.
+func (r *Replacer) Resume(ctx context.Context, namespace string, uid types.UID) error {
+	var copies []*corev1.Secret
+	q := kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: v1alpha1.StagedLabel + "=" + r.owner}
+	err := r.client.ListRaw(ctx, q, func(body []byte) bool {
+		if staged, err := decodeAs[corev1.Secret](body, nil); err == nil {
+			copies = append(copies, staged)
+		}
+		return true
+	})
+	for _, staged := range copies {
+		next, notOurs := original(staged)
+		if notOurs != nil || (uid != "" && next.UID != uid) || ctx.Err() != nil {
+			continue
+		}
+		_, finishErr := r.finish(context.WithoutCancel(ctx), staged)
+		if err == nil && !errors.Is(finishErr, errNotDeleted) && !errors.Is(finishErr, kube.ErrStale) {
+			err = finishErr
+		}
+	}
+	return cmp.Or(err, ctx.Err())
+}
+
+// ReadStaged reads a staged copy as a backup of the Secret that it stands for.
+func ReadStaged(ctx context.Context, client *kube.Client, key types.NamespacedName) (*Backup, error) {
+	staged, err := getAs[corev1.Secret](ctx, client, kube.Secrets, key)
+	if err != nil {
+		return nil, fmt.Errorf("reading Secret %s: %w", key, err)
+	}
+	next, err := original(staged)
+	if err != nil {
+		return nil, fmt.Errorf("%s %s is not the staged copy of an immutable Secret; name a removal or a RemovalBackup", kube.Secrets.Kind, key)
+	}
+	next.TypeMeta = anew(next).TypeMeta
+	e := entry{Target: kube.Secrets.Ref(&kube.Object{Namespace: next.Namespace, Name: next.Name, UID: next.UID}), Resource: kube.Secrets.Resource, Object: mustEncode(next)}
+	if !e.valid() {
+		return nil, damaged("Secret %s names no Secret", key)
+	}
+	return &Backup{entries: []entry{e}}, nil
+}

@@ -1,0 +1,255 @@
+package backup
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+)
+
+const (
+	// partBytes leaves room for the salt in the 1 MiB that a Secret holds.
+	partBytes = 1000 << 10
+	// A small batch joins the last Secret while that is small too, as the server writes a Secret whole each time.
+	joinBytes, joinChunks = 128 << 10, 256
+	// A standing rule starts another backup when one is this old, as a share of the ttl, or has this many Secrets.
+	// Otherwise its first copies would never expire.
+	rotateShare, rotateParts = 8, 256
+
+	saltKey = "salt"
+)
+
+// Secrets is a Store in the cluster. The batches are cut into Secrets, which the removal's account writes. A
+// RemovalBackup, which only the operator writes, lists the Secrets and owns them. So a part that is missing or edited
+// shows, and to delete the RemovalBackup is to have the garbage collector delete Secrets that the operator cannot.
+type Secrets struct {
+	operator, account *kube.Client
+	now               func() time.Time
+	ttl               time.Duration
+	standing          bool
+	// blank is the RemovalBackup before its first batch.
+	blank v1alpha1.RemovalBackup
+
+	// Appends come one at a time, and checks do not.
+	name    string
+	opened  time.Time
+	index   *v1alpha1.RemovalBackup
+	last    *part
+	checked atomic.Bool
+}
+
+// part is a Secret that may take more chunks.
+type part struct {
+	v1alpha1.BackupPart
+	size   int
+	digest hash.Hash
+}
+
+// NewSecrets returns the store of one run of a removal, which run tells from the removal's other runs.
+func NewSecrets(operator, account *kube.Client, kind string, removal v1alpha1.Removal, run string, now func() time.Time) (*Secrets, error) {
+	spec := removal.GetCommonSpec()
+	ttl, err := spec.Backup.TTL.Parse()
+	if err != nil {
+		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "backup.ttl: %v", err)
+	}
+	sum := sha256.Sum256([]byte(string(removal.GetUID()) + run))
+	run = hex.EncodeToString(sum[:5])
+	const longest = 40 // The name is also a label's value.
+	stem := strings.TrimRight(removal.GetName()[:min(len(removal.GetName()), longest)], ".-")
+	return &Secrets{
+		operator: operator, account: account, now: now, ttl: ttl, standing: spec.Mode == v1alpha1.ModeContinuous,
+		blank: v1alpha1.RemovalBackup{
+			TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: kube.Backups.Kind},
+			ObjectMeta: metav1.ObjectMeta{Namespace: removal.GetNamespace(), Name: stem + "-" + run},
+			Format:     Version,
+			Removal:    v1alpha1.BackupSource{Kind: kind, Name: removal.GetName(), Run: run},
+		},
+	}, nil
+}
+
+// Holder implements Store.
+func (s *Secrets) Holder() string { return s.blank.Namespace }
+
+// TTL implements Store.
+func (s *Secrets) TTL() time.Duration { return s.ttl }
+
+// Check implements Store.
+func (s *Secrets) Check(ctx context.Context) error {
+	if s.checked.Load() {
+		return nil
+	}
+	_, err := createAs(ctx, s.account, kube.Secrets, newPart(&s.blank, nil), true)
+	s.checked.Store(err == nil)
+	return err
+}
+
+// Append implements Store. A batch counts once the RemovalBackup lists it, so a crash leaves none in half.
+func (s *Secrets) Append(ctx context.Context, batch []byte) (string, error) {
+	err := s.append(ctx, batch)
+	if err != nil {
+		s.index, s.last = nil, nil // Whether the last write landed is found out by reading.
+		if errors.Is(err, kube.ErrStale) || errors.Is(err, kube.ErrNotFound) {
+			err = fmt.Errorf("%s %s/%s was changed or deleted while it was being written", kube.Backups.Kind, s.Holder(), s.name)
+		}
+		return "", err
+	}
+	return fmt.Sprintf("%s %s (uid %s)", kube.Backups.Kind, s.name, s.index.UID), nil
+}
+
+func (s *Secrets) append(ctx context.Context, batch []byte) error {
+	if err := s.open(ctx); err != nil {
+		return err
+	}
+	index := s.index.DeepCopy()
+	for chunk := range slices.Chunk(batch, partBytes) {
+		if s.join(ctx, chunk) {
+			index.Parts[len(index.Parts)-1] = s.last.BackupPart
+			continue
+		}
+		secret := newPart(index, chunk)
+		created, err := createAs(ctx, s.account, kube.Secrets, secret, false)
+		if err != nil {
+			return err
+		}
+		if !bytes.Equal(created.Data[chunkKey(0)], chunk) {
+			return errors.New("the server did not store the Secret as it was sent; exempt backups from the webhook that changes Secrets")
+		}
+		s.last = &part{BackupPart: v1alpha1.BackupPart{Secret: created.Name}, digest: hmac.New(sha256.New, secret.Data[saltKey])}
+		s.last.add(chunk)
+		index.Parts = append(index.Parts, s.last.BackupPart)
+	}
+	index.Expires = s.expiry()
+	var err error
+	s.index, err = decodeAs[v1alpha1.RemovalBackup](s.operator.MergeRaw(ctx, kube.Backups, keyOf(index), mustEncode(index), false))
+	return err
+}
+
+// expiry allows for the server dropping the fraction of a second.
+func (s *Secrets) expiry() metav1.Time { return metav1.NewTime(s.now().Add(s.ttl + time.Second)) }
+
+// open finds the RemovalBackup that takes the next batch, or makes it.
+func (s *Secrets) open(ctx context.Context) error {
+	if !s.standing {
+		s.name = s.blank.Name
+	} else if s.name == "" || s.now().Sub(s.opened) > s.ttl/rotateShare || (s.index != nil && len(s.index.Parts) >= rotateParts) {
+		s.name, s.opened, s.index, s.last = s.blank.Name+"-"+strings.ToLower(rand.Text()[:5]), s.now(), nil, nil
+	}
+	if s.index != nil {
+		return nil
+	}
+	if err := s.Check(ctx); err != nil { // An account that may not write Secrets gets no empty backup.
+		return err
+	}
+	index, err := getAs[v1alpha1.RemovalBackup](ctx, s.operator, kube.Backups, types.NamespacedName{Namespace: s.Holder(), Name: s.name})
+	if errors.Is(err, kube.ErrNotFound) {
+		index = s.blank.DeepCopy()
+		index.Name, index.Removal.Opened, index.Expires = s.name, metav1.NewMicroTime(s.now()), s.expiry()
+		index, err = createAs(ctx, s.operator, kube.Backups, index, false)
+	} else if err == nil && index.DeletionTimestamp != nil {
+		return kube.ErrNotFound
+	}
+	s.index = index
+	return err
+}
+
+// join adds a chunk to the last Secret if it can. A chunk that landed unseen does no harm, as it is never listed.
+func (s *Secrets) join(ctx context.Context, chunk []byte) bool {
+	last := s.last
+	if last == nil || last.size+len(chunk) > joinBytes || last.Chunks >= joinChunks {
+		return false
+	}
+	key := chunkKey(last.Chunks)
+	patch := mustEncode(&corev1.Secret{Data: map[string][]byte{key: chunk}})
+	after, err := decodeAs[corev1.Secret](s.account.MergeRaw(ctx, kube.Secrets, types.NamespacedName{Namespace: s.Holder(), Name: last.Secret}, patch, false))
+	if err != nil || !bytes.Equal(after.Data[key], chunk) {
+		return false
+	}
+	last.add(chunk)
+	return true
+}
+
+func (p *part) add(chunk []byte) {
+	p.digest.Write(chunk)
+	p.size, p.Chunks, p.Digest = p.size+len(chunk), p.Chunks+1, hex.EncodeToString(p.digest.Sum(nil))
+}
+
+func chunkKey(n int32) string { return strconv.Itoa(int(n)) }
+
+// newPart has a salt, so that whoever can read only the RemovalBackup cannot test guesses against its digests.
+func newPart(index *v1alpha1.RemovalBackup, chunk []byte) *corev1.Secret {
+	secret := &corev1.Secret{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kube.Secrets.Kind},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: index.Namespace, Name: index.Name + "-" + strings.ToLower(rand.Text()[:8]), Labels: map[string]string{v1alpha1.BackupLabel: index.Name},
+		},
+		Type: v1alpha1.SecretTypeBackup, Data: map[string][]byte{saltKey: []byte(rand.Text()), chunkKey(0): chunk},
+	}
+	if index.UID != "" {
+		secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: kube.Backups.Kind, Name: index.Name, UID: index.UID}}
+	}
+	return secret
+}
+
+// ReadSecrets reads backups of one namespace, the oldest first, that together unpack to at most limit bytes.
+func ReadSecrets(ctx context.Context, client *kube.Client, indexes []v1alpha1.RemovalBackup, limit int64) (*Backup, error) {
+	return readIndexes(indexes, limit, func(name string) (*corev1.Secret, error) {
+		return getAs[corev1.Secret](ctx, client, kube.Secrets, types.NamespacedName{Namespace: indexes[0].Namespace, Name: name})
+	})
+}
+
+func readIndexes(indexes []v1alpha1.RemovalBackup, limit int64, get func(name string) (*corev1.Secret, error)) (*Backup, error) {
+	b := newBackup(limit)
+	for _, index := range indexes {
+		if err := checkVersion(index.Format); err != nil {
+			return nil, err
+		}
+		var batches bytes.Buffer
+		for _, p := range index.Parts {
+			secret, err := get(p.Secret)
+			if errors.Is(err, kube.ErrNotFound) {
+				return nil, damaged("Secret %s/%s is missing", index.Namespace, p.Secret)
+			} else if err != nil {
+				return nil, err
+			}
+			if err := readPart(p, secret, &batches); err != nil {
+				return nil, err
+			}
+			if int64(batches.Len()) > limit {
+				return nil, ErrTooLarge
+			}
+		}
+		if err := b.read(&batches); err != nil {
+			return nil, err
+		}
+	}
+	return b, nil
+}
+
+func readPart(p v1alpha1.BackupPart, secret *corev1.Secret, into *bytes.Buffer) error {
+	digest := hmac.New(sha256.New, secret.Data[saltKey])
+	for n := range min(p.Chunks, joinChunks) {
+		digest.Write(secret.Data[chunkKey(n)])
+		into.Write(secret.Data[chunkKey(n)])
+	}
+	if hex.EncodeToString(digest.Sum(nil)) != p.Digest {
+		return damaged("Secret %s/%s does not match its checksum", secret.Namespace, secret.Name)
+	}
+	return nil
+}

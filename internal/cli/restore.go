@@ -1,0 +1,236 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/backup"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/pattern"
+	"excise.dev/excise/internal/words"
+)
+
+type restoreOptions struct {
+	file    string
+	only    []string
+	maxSize resource.QuantityValue
+	runOptions
+}
+
+func (p *plugin) restoreCommand() *cobra.Command {
+	options := restoreOptions{maxSize: resource.QuantityValue{Quantity: resource.MustParse("512Mi")}}
+	cmd := &cobra.Command{
+		Use:     "restore (TYPE/NAME | -f FILE)",
+		GroupID: groupRemove,
+		Short:   "Undo a removal from its backup",
+		Long: `Create deleted objects again, and put back keys, fields and finalizers where they are absent.
+
+TYPE/NAME is a removal that had spec.backup, which need not exist any more, or one
+RemovalBackup. FILE is what --backup wrote. Nothing is ever written over: an object
+that is in the way is reported, and the exit code is 1.`,
+		Example: `  # Undo the latest run of a removal
+  kubectl excise restore resourceremoval/old-jobs -n shop
+
+  # See what a file would bring back
+  kubectl excise restore -f jobs.backup --dry-run
+
+  # Bring back one object of many
+  kubectl excise restore rr/old-jobs -n shop --only job/migrate-42`,
+		Args:              cobra.MaximumNArgs(2),
+		ValidArgsFunction: p.completeObjectOf(func(r kube.Resource) bool { return isRemoval(r) || r.Is(kube.Backups) }),
+		RunE:              func(cmd *cobra.Command, args []string) error { return p.restore(cmd, args, options) },
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&options.file, "filename", "f", "", "A file that --backup wrote")
+	flags.StringArrayVar(&options.only, "only", nil, "Restore only KIND/NAME or KIND/NAMESPACE/NAME, in which * stands for any text. Repeat it for more")
+	flags.Var(&options.maxSize, "max-size", "Refuse a backup that unpacks to more than this. Restoring takes several times as much memory")
+	addRunFlags(cmd, &options.runOptions)
+	return cmd
+}
+
+func (p *plugin) restore(cmd *cobra.Command, args []string, options restoreOptions) error {
+	if (options.file == "") == (len(args) == 0) {
+		return usagef("name either a removal as TYPE/NAME, or a file with -f")
+	}
+	for _, only := range options.only {
+		if !strings.Contains(only, "/") {
+			return usagef("--only takes KIND/NAME or KIND/NAMESPACE/NAME, such as configmap/settings; got %q", only)
+		}
+	}
+	var (
+		ctx = cmd.Context()
+		ask question
+		err error
+	)
+	if !options.yes && !options.dryRun {
+		if ask, err = p.prepareQuestion(false); err != nil {
+			return err
+		}
+	}
+	client, err := p.client(cmd)
+	if err != nil {
+		return err
+	}
+	stored, err := p.readBackup(ctx, client, args, options)
+	if errors.Is(err, backup.ErrTooLarge) {
+		return usagef("the backup unpacks to more than %s; raise --max-size if that is to be expected", options.maxSize.String())
+	} else if err != nil {
+		return err
+	}
+	restoration := stored.Restoration(client, options.wants)
+	results := restoration.Preview(ctx)
+	if len(results) == 0 && len(options.only) > 0 {
+		return usagef("nothing in the backup matches --only; see what it has with --dry-run and without --only")
+	}
+	if planned := countOf(results, backup.Planned); planned > 0 && !options.dryRun && ctx.Err() == nil {
+		if !options.yes {
+			printRestored(p.log, results)
+			if yes, err := ask(ctx, "Restore "+words.Count(planned, "object")+"?"); err != nil || !yes {
+				return cmp.Or(err, errDeclined)
+			}
+		}
+		results = restoration.Apply(ctx)
+	}
+	if options.output.isData() {
+		err = p.printData(options.output, newReport(results, nil))
+	} else {
+		printRestored(p.out, results)
+	}
+	if left := countOf(results, backup.InTheWay) + countOf(results, backup.Failed); left > 0 {
+		err = errors.Join(err, fmt.Errorf("%d of %s cannot be restored as things stand", left, words.Count(len(results), "object")))
+	}
+	return errors.Join(err, ctx.Err())
+}
+
+func (o restoreOptions) wants(r kube.Resource, target v1alpha1.ObjectReference) bool {
+	return len(o.only) == 0 || slices.ContainsFunc(o.only, func(only string) bool {
+		typed, name, _ := strings.Cut(only, "/")
+		kinds := []string{strings.ToLower(r.Kind), r.Resource, r.GroupResource().String()}
+		return slices.ContainsFunc(kinds, pattern.Set{strings.ToLower(typed)}.Matches) &&
+			slices.ContainsFunc([]string{target.Name, target.Namespace + "/" + target.Name}, func(candidate string) bool {
+				return strings.Contains(candidate, "/") == strings.Contains(name, "/") && pattern.Set{name}.Matches(candidate)
+			})
+	})
+}
+
+func (p *plugin) readBackup(ctx context.Context, client *kube.Client, args []string, options restoreOptions) (*backup.Backup, error) {
+	limit := options.maxSize.Value()
+	if options.file != "" {
+		file, err := os.Open(options.file)
+		if err != nil {
+			return nil, usageError{err}
+		}
+		defer file.Close()
+		stored, err := backup.ReadFile(file, limit)
+		if err != nil && !errors.Is(err, backup.ErrTooLarge) {
+			err = usagef("%s: %w", options.file, err)
+		}
+		return stored, err
+	}
+	r, key, err := p.resolveObject(ctx, client, args)
+	if err != nil {
+		return nil, err
+	}
+	if r.Is(kube.Secrets) {
+		p.log.linef("Once the Secret is back, delete its staged copy: kubectl delete secret -n %s %s", shellQuote(key.Namespace), shellQuote(key.Name))
+		return backup.ReadStaged(ctx, client, key)
+	}
+	if !isRemoval(r) && !r.Is(kube.Backups) {
+		return nil, usagef("%s is no kind of removal; name the removal that took the object, which kubectl get removalbackups lists", r.Kind)
+	}
+	indexes, err := p.findBackups(ctx, client, r, key)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := backup.ReadSecrets(ctx, client, indexes, limit)
+	if errors.Is(err, backup.ErrDamaged) {
+		err = usageError{err}
+	}
+	return stored, err
+}
+
+// findBackups returns one RemovalBackup, or those of a removal's latest run that made any, the oldest first.
+func (p *plugin) findBackups(ctx context.Context, client *kube.Client, r kube.Resource, key types.NamespacedName) ([]v1alpha1.RemovalBackup, error) {
+	var found []v1alpha1.RemovalBackup
+	err := kube.ListAs(ctx, client, kube.Backups, key.Namespace, func(b *v1alpha1.RemovalBackup) {
+		named := b.Removal.Kind == r.Kind && b.Removal.Name == key.Name
+		if (named || (r.Is(kube.Backups) && b.Name == key.Name)) && len(b.Parts) > 0 {
+			found = append(found, *b)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return nil, fmt.Errorf("there is no backup for %s %s: none was asked for, nothing was written, or it has expired; see kubectl get removalbackups -A", r.Kind, key)
+	}
+	slices.SortFunc(found, func(a, b v1alpha1.RemovalBackup) int { return a.Removal.Opened.Compare(b.Removal.Opened.Time) })
+	latest := found[len(found)-1].Removal.Run
+	var earlier []string
+	found = slices.DeleteFunc(found, func(b v1alpha1.RemovalBackup) bool {
+		if b.Removal.Run != latest {
+			earlier = append(earlier, "removalbackup/"+b.Name)
+		}
+		return b.Removal.Run != latest
+	})
+	if len(earlier) > 0 {
+		p.log.linef("This is the latest run. To undo an earlier one, name its backup: %s", words.List(earlier))
+	}
+	return found, nil
+}
+
+func countOf(results []backup.Result, outcome backup.Outcome) (n int) {
+	for _, result := range results {
+		if result.Outcome == outcome {
+			n++
+		}
+	}
+	return n
+}
+
+// printRestored lists every object, however many: a backup may have been edited, so none goes unseen.
+func printRestored(to *printer, results []backup.Result) {
+	for _, result := range results {
+		paint := map[backup.Outcome]func(any) styled{
+			backup.Planned: yellow, backup.Restored: green, backup.AlreadyPresent: faint, backup.Skipped: faint, backup.InTheWay: red, backup.Failed: red,
+		}[result.Outcome]
+		var parts []string
+		switch fields := strings.Join(result.Fields, ", "); {
+		case result.Outcome == backup.Failed:
+		case result.Action == backup.PutBack:
+			parts = append(parts, "put back "+fields)
+		case result.Action == backup.Create && fields != "":
+			parts = append(parts, "create, with "+fields)
+		case result.Action == backup.Create:
+			parts = append(parts, "create")
+		}
+		if result.Message != "" {
+			parts = append(parts, result.Message)
+		}
+		to.linef("%-14s  %s: %s", paint(result.Outcome), result.Target, strings.Join(parts, "; "))
+		for _, warning := range result.Warnings {
+			to.linef("%-14s  %s %s", "", yellow("warning:"), warning)
+		}
+	}
+	var counts []string
+	for _, outcome := range []backup.Outcome{backup.Planned, backup.Restored, backup.AlreadyPresent, backup.Skipped, backup.InTheWay, backup.Failed} {
+		if n := countOf(results, outcome); n > 0 {
+			counts = append(counts, fmt.Sprint(n, " ", outcome))
+		}
+	}
+	if len(results) == 0 {
+		to.linef("The backup has nothing to restore: the removal changed no object.")
+	} else {
+		to.linef("%s: %s", words.Count(len(results), "object"), strings.Join(counts, ", "))
+	}
+}
