@@ -16,6 +16,8 @@ var (
 	only   = flag.String("only", "", "run the groups whose name matches this regular expression")
 	rounds = flag.Int("rounds", 3, "how often each bulk run is made; the median counts")
 
+	backupObjects = flag.Int("backup-objects", 10000, "how many objects the group backup deletes")
+
 	ctx = context.Background()
 )
 
@@ -27,6 +29,7 @@ var groups = []struct {
 	{"finalizers", func(r *rig) { r.compareBulk(finalizers, 1.25) }},
 	{"deletes", func(r *rig) { r.compareBulk(deletes, 1.5) }},
 	{"keys", func(r *rig) { r.compareBulk(keys, 1.5) }},
+	{"backup", (*rig).backupCost},
 	{"latency", (*rig).latency},
 	{"many", (*rig).manyNamed},
 	{"secrets", (*rig).secretMemory},
