@@ -81,6 +81,7 @@ func NewManager(config *rest.Config, base manager.Options, options Options) (man
 		register[v1alpha1.FinalizerRemoval](mgr, shared, &v1alpha1.FinalizerRemovalList{}),
 		register[v1alpha1.SecretKeyRemoval](mgr, shared, &v1alpha1.SecretKeyRemovalList{}),
 		register[v1alpha1.ResourceRemoval](mgr, shared, &v1alpha1.ResourceRemovalList{}),
+		register[v1alpha1.FieldRemoval](mgr, shared, &v1alpha1.FieldRemovalList{}),
 	)
 }
 

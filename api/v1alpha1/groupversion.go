@@ -1,4 +1,4 @@
-// Package v1alpha1 holds the three kinds of removal and the spec and status that they share.
+// Package v1alpha1 holds the kinds of removal and the spec and status that they share.
 // +kubebuilder:object:generate=true
 // +groupName=cleanup.excise.dev
 package v1alpha1
@@ -23,6 +23,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&ResourceRemoval{}, &ResourceRemovalList{},
 		&RemovalRecord{}, &RemovalRecordList{},
 		&RemovalBackup{}, &RemovalBackupList{},
+		&FieldRemoval{}, &FieldRemovalList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

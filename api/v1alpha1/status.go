@@ -180,7 +180,7 @@ type Result struct {
 	// +kubebuilder:validation:items:MaxLength=512
 	Approved []string `json:"approved,omitempty"`
 
-	// removed lists the finalizers or keys that went; in a dry run, those that would go.
+	// removed lists the finalizers, keys or fields that went; in a dry run, those that would go.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=128

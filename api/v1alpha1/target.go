@@ -6,33 +6,78 @@ import (
 )
 
 // Target says which objects, of any served kind, a removal works on.
+// +kubebuilder:validation:XValidation:rule="has(self.kinds) || has(self.apiVersion)",message="give apiVersion and kind, or kinds",fieldPath=".apiVersion",reason=FieldValueRequired
+// +kubebuilder:validation:XValidation:rule="has(self.kinds) || has(self.kind)",message="give apiVersion and kind, or kinds",fieldPath=".kind",reason=FieldValueRequired
+// +kubebuilder:validation:XValidation:rule="!has(self.kinds) || !(has(self.apiVersion) || has(self.kind))",message="stands instead of apiVersion and kind",fieldPath=".kinds"
+// +kubebuilder:validation:XValidation:rule="has(self.kinds) || !has(self.exceptKinds)",message="needs kinds",fieldPath=".exceptKinds"
+// +kubebuilder:validation:XValidation:rule="has(self.kinds) || !has(self.includeClusterScoped) || !self.includeClusterScoped",message="needs kinds",fieldPath=".includeClusterScoped"
 type Target struct {
-	// apiVersion is the group and version of the objects, such as v1 or batch/v1.
+	// apiVersion is the group and version of the objects, such as v1 or batch/v1. Set it with kind, or set kinds.
+	// +optional
 	// +kubebuilder:validation:MaxLength=317
 	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
-	APIVersion string `json:"apiVersion"`
+	APIVersion string `json:"apiVersion,omitempty"`
 
 	// kind is the kind of the objects. Within the API group it may be typed as kubectl takes it:
 	// Node, node, nodes or pvc.
+	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[A-Za-z][-A-Za-z0-9]*$`
-	Kind string `json:"kind"`
+	Kind string `json:"kind,omitempty"`
+
+	// The lists here and in Selection are pointers so that Go code can still compare targets with ==.
+
+	// kinds are names as kubectl takes them, such as pods or deployments.apps, or patterns over resource.group,
+	// such as "*" or "*.example.com". A pattern never matches Events or Excise's own kinds, and for a delete never
+	// Namespaces, CustomResourceDefinitions or Nodes.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=317
+	// +kubebuilder:validation:items:Pattern=`^[A-Za-z*][-A-Za-z0-9*]*(\.[-a-z0-9*]+)*$`
+	Kinds *[]string `json:"kinds,omitempty"`
+
+	// exceptKinds are names or patterns that are taken out of kinds.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=317
+	// +kubebuilder:validation:items:Pattern=`^[A-Za-z*][-A-Za-z0-9*]*(\.[-a-z0-9*]+)*$`
+	ExceptKinds *[]string `json:"exceptKinds,omitempty"`
+
+	// includeClusterScoped lets the patterns in kinds match cluster-scoped kinds too. An exact name always does.
+	// +optional
+	IncludeClusterScoped bool `json:"includeClusterScoped,omitempty"`
 
 	Selection `json:",inline"`
 }
 
-// Selection picks objects of one kind.
-// +kubebuilder:validation:XValidation:rule="[has(self.name), has(self.selector), has(self.all) && self.all].exists_one(x, x)",message="set exactly one of name, selector and all: true"
+// Selection picks among the objects of a kind.
+// +kubebuilder:validation:XValidation:rule="[has(self.name), has(self.names), has(self.selector), has(self.all) && self.all].exists_one(x, x)",message="set exactly one of name, selector and all: true, or names in their place"
 // +kubebuilder:validation:XValidation:rule="(has(self.__namespace__) ? 1 : 0) + (has(self.namespaceSelector) ? 1 : 0) + (has(self.allNamespaces) && self.allNamespaces ? 1 : 0) <= 1",message="set at most one of namespace, namespaceSelector and allNamespaces: true"
 // +kubebuilder:validation:XValidation:rule="!has(self.uid) || has(self.name)",message="uid needs name",fieldPath=".uid"
+// +kubebuilder:validation:XValidation:rule="!has(self.includeSystemNamespaces) || !self.includeSystemNamespaces || has(self.namespaceSelector) || (has(self.allNamespaces) && self.allNamespaces)",message="needs allNamespaces or namespaceSelector",fieldPath=".includeSystemNamespaces"
+// +kubebuilder:validation:XValidation:rule="!has(self.keepNewest) || !has(self.name)",message="would always spare the one object of that name",fieldPath=".keepNewest"
 type Selection struct {
-	// name is the name of the one object to work on. Set exactly one of name, selector and all.
+	// name is the name of the one object to work on. Set exactly one of name, names, selector and all.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[^/%\s]([^/%]*[^/%\s])?$`
 	// +kubebuilder:validation:XValidation:rule="self != '.' && self != '..'",message="is not a name"
 	Name string `json:"name,omitempty"`
+
+	// names are the exact names of the objects to work on.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=1000
+	// +kubebuilder:validation:items:MaxLength=253
+	// +kubebuilder:validation:items:Pattern=`^[^/%\s]([^/%]*[^/%\s])?$`
+	// +kubebuilder:validation:XValidation:rule="!('.' in self) && !('..' in self)",message=". and .. are not names"
+	Names *[]string `json:"names,omitempty"`
 
 	// uid narrows name to one incarnation. An object of that name with another uid is left alone.
 	// +optional
@@ -64,6 +109,11 @@ type Selection struct {
 	// +optional
 	AllNamespaces bool `json:"allNamespaces,omitempty"`
 
+	// includeSystemNamespaces lets allNamespaces and namespaceSelector reach kube-system, kube-public and
+	// kube-node-lease. They never reach the operator's namespace.
+	// +optional
+	IncludeSystemNamespaces bool `json:"includeSystemNamespaces,omitempty"`
+
 	// createdBefore spares objects created at or after this time, so that a removal that is recreated or
 	// restored later does not touch newer objects.
 	// +optional
@@ -79,6 +129,43 @@ type Selection struct {
 	// +kubebuilder:validation:MaxLength=4096
 	// +kubebuilder:validation:Pattern=`\S`
 	Where string `json:"where,omitempty"`
+
+	// dueAt is a CEL expression over `object` that says when it is due, such as
+	// object.metadata.?annotations[?"janitor/ttl"]. It gives a timestamp; or a string with a time since creation
+	// (90m, 7d, 2w), a time (2026-12-01, 2026-12-01T20:40, 2026-12-01T204000Z, RFC 3339) or forever; or no value,
+	// for an object that is not selected. Anything else spares the object, with a warning. Once takes what is due now.
+	// +optional
+	// +kubebuilder:validation:MaxLength=4096
+	// +kubebuilder:validation:Pattern=`\S`
+	DueAt string `json:"dueAt,omitempty"`
+
+	// ownerMissing picks objects that have owner references, all of which were seen to be gone. An owner that
+	// cannot be looked up is not missing.
+	// +optional
+	OwnerMissing bool `json:"ownerMissing,omitempty"`
+
+	// keepNewest spares the newest matches in each namespace and kind, or in each group there.
+	// +optional
+	KeepNewest *KeepNewest `json:"keepNewest,omitempty"`
+}
+
+// KeepNewest says how many of the newest matches to spare.
+// +kubebuilder:validation:XValidation:rule="!(has(self.perLabel) && has(self.perOwner) && self.perOwner)",message="set at most one of perLabel and perOwner: true"
+type KeepNewest struct {
+	// count is how many are spared. Any that were created in the same second as the last of them are spared too.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000
+	Count int32 `json:"count"`
+
+	// perLabel groups the matches by their value of this label. Objects that lack it are spared.
+	// +optional
+	// +kubebuilder:validation:MaxLength=317
+	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$`
+	PerLabel string `json:"perLabel,omitempty"`
+
+	// perOwner groups the matches by the owner that controls them. Objects that have none are spared.
+	// +optional
+	PerOwner bool `json:"perOwner,omitempty"`
 }
 
 // LabelSelector is a Kubernetes label selector that cannot be empty.

@@ -21,4 +21,5 @@ data:
     end
     return health
   resource.customizations.health.cleanup.excise.dev_SecretKeyRemoval: *health
+  resource.customizations.health.cleanup.excise.dev_FieldRemoval: *health
   resource.customizations.health.cleanup.excise.dev_ResourceRemoval: *health

@@ -79,10 +79,10 @@ metadata:
     cleanup.excise.dev/protect: "true"
 rules:
 - apiGroups: [cleanup.excise.dev]
-  resources: [finalizerremovals, secretkeyremovals, resourceremovals]
+  resources: [finalizerremovals, secretkeyremovals, resourceremovals, fieldremovals]
   verbs: [get, list, watch, delete]
 - apiGroups: [cleanup.excise.dev]
-  resources: [finalizerremovals/status, secretkeyremovals/status, resourceremovals/status]
+  resources: [finalizerremovals/status, secretkeyremovals/status, resourceremovals/status, fieldremovals/status]
   verbs: [patch]
 - apiGroups: [cleanup.excise.dev]
   resources: [removalrecords]
@@ -122,7 +122,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [cleanup.excise.dev]
-  resources: [finalizerremovals, secretkeyremovals, resourceremovals]
+  resources: [finalizerremovals, secretkeyremovals, resourceremovals, fieldremovals]
   verbs: [get, list, watch]
 - apiGroups: [cleanup.excise.dev]
   resources: [removalrecords, removalbackups]
@@ -141,7 +141,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
 - apiGroups: [cleanup.excise.dev]
-  resources: [finalizerremovals, secretkeyremovals, resourceremovals]
+  resources: [finalizerremovals, secretkeyremovals, resourceremovals, fieldremovals]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - apiGroups: [cleanup.excise.dev]
   resources: [removalrecords]
@@ -367,7 +367,7 @@ spec:
     - apiGroups: [cleanup.excise.dev]
       apiVersions: ["*"]
       operations: [CREATE, UPDATE]
-      resources: [finalizerremovals, secretkeyremovals, resourceremovals]
+      resources: [finalizerremovals, secretkeyremovals, resourceremovals, fieldremovals]
   variables:
   - name: harmless
     expression: >-

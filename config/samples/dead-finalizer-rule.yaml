@@ -3,6 +3,6 @@ kind: FinalizerRemoval
 metadata: {name: retired-backup-agent, namespace: excise-system}
 spec:
   mode: Continuous
-  target: {apiVersion: v1, kind: PersistentVolumeClaim, all: true, allNamespaces: true}
+  target: {kinds: ["*"], includeClusterScoped: true, all: true, allNamespaces: true}
   finalizers: [backup.example.com/snapshot]
   terminatingFor: 10m

@@ -3,9 +3,8 @@ kind: FinalizerRemoval
 metadata: {name: pond-objects, namespace: excise-system}
 spec:
   target:
-    apiVersion: apiextensions.k8s.io/v1
-    kind: CustomResourceDefinition
-    name: ponds.pond.example.com
+    kinds: [crd]
+    names: [ponds.pond.example.com, frogs.pond.example.com]
   finalizers: [pond.example.com/*]
   delete: {}
   terminatingFor: 0s
@@ -13,8 +12,14 @@ spec:
 ---
 apiVersion: cleanup.excise.dev/v1alpha1
 kind: FinalizerRemoval
-metadata: {name: pond-configmaps, namespace: excise-system}
+metadata: {name: pond-finalizers, namespace: excise-system}
 spec:
-  target: {apiVersion: v1, kind: ConfigMap, all: true, allNamespaces: true}
+  target:
+    kinds: ["*"]
+    exceptKinds: ["*.pond.example.com"]
+    includeClusterScoped: true
+    all: true
+    allNamespaces: true
+    includeSystemNamespaces: true
   finalizers: [pond.example.com/*]
   maxTargets: 1000

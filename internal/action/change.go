@@ -28,6 +28,8 @@ type Planner interface {
 type Traits struct {
 	// Deletes is true when live targets are deleted, and Contents when the targets must be containers.
 	Deletes, Contents bool
+	// LooksUpOwners is true when Plan needs Subject.Owners.
+	LooksUpOwners bool
 	// Noun is what is taken off an object, such as "finalizer", and Sought are the names and patterns.
 	Noun   string
 	Sought []string
@@ -74,6 +76,8 @@ const (
 	// account may not list.
 	SeenEmpty
 	NothingSeenInside
+	// Unselected only warns, of whatever selects the object by a label that goes.
+	Unselected
 )
 
 // Step is one guarded write.
@@ -84,6 +88,8 @@ type Step struct {
 	Patch  kube.Patch
 	// LastApplied are the keys that the patch also cuts from a Secret's last-applied annotation.
 	LastApplied []string
+	// AppliedFields are likewise the fields that it cuts from any object's.
+	AppliedFields []kube.Field
 	// Replaces has the patch carried out by deleting an immutable Secret and creating it again.
 	Replaces bool
 	Delete   v1alpha1.DeleteOptions

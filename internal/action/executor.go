@@ -158,6 +158,11 @@ func (e *Executor) sendEdit(ctx context.Context, s *Subject, step Step) (*kube.O
 	if step.Replaces {
 		return e.replace(ctx, s, step)
 	}
+	if len(step.AppliedFields) > 0 {
+		if step.Patch, err = e.Client.CutFieldsFromLastApplied(ctx, *s.Resource, s.Object, step.Patch, step.AppliedFields); err != nil {
+			return nil, err
+		}
+	}
 	return e.Client.Patch(ctx, *s.Resource, s.Object, step.Patch, detail, e.DryRun)
 }
 

@@ -60,6 +60,8 @@ func (e *Executor) check(ctx context.Context, s *Subject, step Step, inside *Con
 		return e.Diagnoser.CheckUnreferenced(ctx, r, o, step.IfInUse)
 	case StorageUnused:
 		return e.Diagnoser.CheckStorageUnused(ctx, r, o, step.Taking, step.IfInUse)
+	case Unselected:
+		return e.Diagnoser.SelectedBy(ctx, r, o, step.Taking), nil
 	case SeenEmpty, NothingSeenInside:
 		return e.checkEmpty(ctx, s, step, inside)
 	default:

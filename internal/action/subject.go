@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/kube"
@@ -20,6 +22,8 @@ type Subject struct {
 	Stale  bool
 	// Inside is true for the contents of a container, and Unconvertible for those that Kubernetes cannot delete.
 	Inside, Unconvertible bool
+	// Owners is set for a planner that looks them up.
+	Owners *OwnerFacts
 
 	Removed  []string
 	Deletion *v1alpha1.Deletion
@@ -36,6 +40,13 @@ type Subject struct {
 	// unconfirmed are the names that writes with a lost reply would have removed.
 	unconfirmed []string
 	diagnosis   *diagnose.Diagnosis
+}
+
+// OwnerFacts is what was seen of an object's owners.
+type OwnerFacts struct {
+	Gone []types.UID
+	// Doubts name those that could not be looked up.
+	Doubts []string
 }
 
 // Report is how an object stands.

@@ -90,7 +90,7 @@ func (d *Diagnoser) askController(ctx context.Context, inventory Inventory, f *f
 			}
 		}
 	}
-	podsSeenGone := !inventory.HasPods() && !slices.ContainsFunc(inventory.Gaps, func(g Gap) bool { return g.isOf(kube.Pods) })
+	podsSeenGone := !inventory.HasPods() && !slices.ContainsFunc(inventory.Gaps, func(g Gap) bool { return g.IsOf(kube.Pods) })
 	if len(f.causes) == 0 && podsSeenGone && (undeleted || len(inventory.Objects)+len(inventory.Gaps) == 0) {
 		f.doomed = slices.DeleteFunc(f.doomed, isLive) // They are not to blame.
 		f.causes = append(f.causes, Cause{Blocker: v1alpha1.Blocker{Kind: kube.Namespaces.Kind, Name: o.Name,

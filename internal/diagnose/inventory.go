@@ -45,7 +45,8 @@ type Gap struct {
 	versions []kube.Resource
 }
 
-func (g Gap) isOf(r kube.Resource) bool { return len(g.versions) > 0 && g.versions[0].Is(r) }
+// IsOf reports whether the gap is that of a kind.
+func (g Gap) IsOf(r kube.Resource) bool { return len(g.versions) > 0 && g.versions[0].Is(r) }
 
 // Inventory is what a container holds. Without gaps it is complete.
 type Inventory struct {
@@ -62,7 +63,7 @@ func (i Inventory) HasPods() bool {
 
 // PodsUnknown reports whether the list of Pods failed for a cause that will pass.
 func (i Inventory) PodsUnknown() bool {
-	return slices.ContainsFunc(i.Gaps, func(g Gap) bool { return g.isOf(kube.Pods) && g.Cause.Reason != v1alpha1.ReasonForbidden })
+	return slices.ContainsFunc(i.Gaps, func(g Gap) bool { return g.IsOf(kube.Pods) && g.Cause.Reason != v1alpha1.ReasonForbidden })
 }
 
 // Contents lists what a Namespace or CustomResourceDefinition holds.

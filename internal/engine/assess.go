@@ -76,7 +76,7 @@ func (w *worker) checkGuards(ctx context.Context, s *action.Subject, c action.Ch
 		return v1alpha1.OutcomeSkipped, why, nil
 	}
 	if w.spec.Mode != v1alpha1.ModeContinuous && w.selection.EligibleAt(o).After(w.Clock.Now()) {
-		return v1alpha1.OutcomeSkipped, "it is younger than target.olderThan", nil
+		return v1alpha1.OutcomeSkipped, w.selection.Early(o), nil
 	}
 	if outcome, why, err := w.selection.CheckGuards(ctx, r, o); outcome != "" || err != nil {
 		return outcome, why, err
@@ -91,7 +91,7 @@ func (w *worker) checkGuards(ctx context.Context, s *action.Subject, c action.Ch
 // spare reports an object that gets no further write. If its end is still to be waited for, the change is cut
 // down to that, and there is no report.
 func (w *worker) spare(s *action.Subject, c *action.Change, outcome v1alpha1.Outcome, why string) *action.Report {
-	_, named := w.selection.Named(*s.Resource)
+	named := w.selection.IsNamed(*s.Resource)
 	switch noMore := "it gets no further write, as " + why; {
 	case s.Object.Terminating() && (s.Deletion != nil || (c.AwaitEnd && s.Begun())):
 		*c = action.Change{AwaitEnd: true, Kept: noMore}

@@ -9,6 +9,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
+	"excise.dev/excise/internal/action/field"
 	"excise.dev/excise/internal/action/finalizer"
 	"excise.dev/excise/internal/action/resource"
 	"excise.dev/excise/internal/action/secretkey"
@@ -44,6 +45,8 @@ func plannerOf(removal v1alpha1.Removal) (action.Planner, error) {
 		return secretkey.New(removal.Spec, removal.UID), nil
 	case *v1alpha1.ResourceRemoval:
 		return resource.New(removal.Spec), nil
+	case *v1alpha1.FieldRemoval:
+		return field.New(removal.Spec), nil
 	default:
 		return nil, fmt.Errorf("the engine has no planner for %T", removal)
 	}
@@ -71,16 +74,17 @@ func connect(ctx context.Context, config Config) (s *session, err error) {
 type worker struct {
 	*session
 	executor *action.Executor
+	owners   *target.Owners
 	born     time.Time
 
 	// resolving is a lock for the two below.
 	resolving chan struct{}
-	kinds     []*kube.Resource
+	kinds     target.Kinds
 	kindErr   error
 }
 
 func (s *session) newWorker() *worker {
-	return &worker{session: s, born: s.Clock.Now(), resolving: make(chan struct{}, 1), executor: &action.Executor{
+	return &worker{session: s, born: s.Clock.Now(), owners: target.NewOwners(s.client), resolving: make(chan struct{}, 1), executor: &action.Executor{
 		Planner: s.planner, Client: s.client, Diagnoser: diagnose.New(s.client, s.Clock.Now).WithGuards(s.Guards),
 		Selecting: s.selection.Detail(), Keeper: s.keeper, Replacer: s.replacer, Log: s.log, DryRun: s.spec.DryRun,
 	}}
@@ -95,16 +99,31 @@ func (s *session) worker(now time.Time, rested bool) *worker {
 }
 
 // targetKinds returns the kinds that the target names.
-func (w *worker) targetKinds(ctx context.Context) ([]*kube.Resource, error) {
+func (w *worker) targetKinds(ctx context.Context) (target.Kinds, error) {
 	w.resolving <- struct{}{}
 	defer func() { <-w.resolving }()
-	if w.kinds == nil && w.kindErr == nil {
+	if w.kinds.Resources == nil && w.kindErr == nil {
 		w.kinds, w.kindErr = w.selection.Kinds(ctx, w.client)
-		for _, r := range w.kinds {
+		for _, r := range w.kinds.Resources {
 			if w.kindErr == nil && w.planner.Traits().Contents && !r.IsContainer() {
 				w.kindErr = kube.Failf(v1alpha1.ReasonInvalidSpec, "includeContents is only for a Namespace or a CustomResourceDefinition, not a %s", r.Kind)
 			}
 		}
 	}
 	return w.kinds, w.kindErr
+}
+
+// planFor returns what is left to do to an object, after looking up its owners if the planner needs that.
+func (w *worker) planFor(ctx context.Context, s *action.Subject) action.Change {
+	if len(s.Object.Owners) > 0 && w.planner.Traits().LooksUpOwners {
+		s.Owners = &action.OwnerFacts{}
+		for _, ref := range s.Object.Owners {
+			if gone, err := w.owners.Gone(ctx, s.Object, ref); err != nil {
+				s.Owners.Doubts = append(s.Owners.Doubts, err.Error())
+			} else if gone {
+				s.Owners.Gone = append(s.Owners.Gone, ref.UID)
+			}
+		}
+	}
+	return w.planner.Plan(s)
 }

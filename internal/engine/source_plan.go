@@ -36,11 +36,13 @@ type survey struct {
 	lines     []string
 	omitted   target.Omissions
 	unchanged int
+	// namespaces are those of a namespaceSelector, once they have been listed.
+	namespaces []string
 
 	// These explain an empty plan.
-	seen, live    int
-	present       map[string]bool
-	kept, instead string
+	seen, narrowed, live, bare int
+	present                    map[string]bool
+	kept, instead              string
 }
 
 // makePlan is the source of a Once run. It decides which objects the run will touch, and writes to none.
@@ -51,30 +53,27 @@ func makePlan(ctx context.Context, s *session, send func(update)) error {
 	if err != nil {
 		return err
 	}
-	description := target.Summarize(s.Removal, kinds)
+	description := target.Summarize(s.Removal, kinds.Resources)
 	send(update{target: description})
-	for _, r := range kinds {
-		if named, ok := s.selection.Named(*r); ok {
-			err = v.surveyNamed(ctx, r, named)
-		} else {
-			err = v.surveyList(ctx, r)
-		}
-		if err != nil {
+	unlisted := target.Unlisted{}
+	for _, r := range kinds.Resources {
+		if err := v.surveyKind(ctx, r, unlisted); err != nil {
 			return err
 		}
 	}
 	slices.SortFunc(v.objects, func(a, b *observation) int {
 		return compareTargets(a.Resource.Kind, b.Resource.Kind, a.Object, b.Object)
 	})
-	if v.plan.targets == 0 && !v.named(kinds) {
-		v.plan.nothing = v.explainNothing(description)
+	if v.plan.targets == 0 && (len(kinds.Resources) != 1 || len(s.selection.Named(*kinds.Resources[0])) != 1) {
+		v.plan.nothing = v.explainNothing(description, len(kinds.Resources))
 	}
 	if s.spec.Mode != v1alpha1.ModeContinuous {
 		slices.Sort(v.lines)
 		v.plan.digest = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(strings.Join(slices.Compact(v.lines), "\n"))))
 	}
 	v.expect()
-	send(update{session: s, target: description, warnings: v.omitted.Warnings(), objects: v.objects, plan: v.plan})
+	warnings := slices.Concat(kinds.Warnings, unlisted.Warnings(), v.omitted.Warnings())
+	send(update{session: s, target: description, warnings: warnings, objects: v.objects, plan: v.plan})
 	return nil
 }
 
@@ -82,74 +81,25 @@ func compareTargets(kindA, kindB string, a, b *kube.Object) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(kindA, kindB))
 }
 
-func (v *survey) named(kinds []*kube.Resource) bool {
-	if len(kinds) != 1 {
-		return false
-	}
-	_, named := v.selection.Named(*kinds[0])
-	return named
-}
-
-func (v *survey) surveyNamed(ctx context.Context, r *kube.Resource, named *kube.Object) error {
-	seen := &observation{Subject: action.Subject{Resource: r, Object: named}}
-	o, err := v.client.Get(ctx, *r, named.Key(), v.executor.Detail(*r, false))
-	switch {
-	case errors.Is(err, kube.ErrNotFound):
-		seen.report = seen.Report(v1alpha1.OutcomeNotFound, "", "not found").Note(v.selection.Instead(ctx, v.client, *r, []string{named.Namespace}))
-	case err != nil:
-		return err
-	case named.UID != "" && o.UID != named.UID:
-		seen.report = seen.Report(v1alpha1.OutcomeReplaced, "", "the name now has uid %s, not %s, and was left alone", o.UID, named.UID)
-	default:
-		return v.consider(ctx, r, o, true)
-	}
-	v.leave(seen)
-	return nil
-}
-
-func (v *survey) surveyList(ctx context.Context, r *kube.Resource) error {
-	namespaces, err := v.selection.Namespaces(ctx, v.client, *r, v.omitted)
-	if err != nil {
-		return err
-	}
-	for _, namespace := range namespaces {
-		var failure error
-		_, err := v.client.List(ctx, v.selection.Query(*r, namespace, v.executor.Detail(*r, false)), func(o *kube.Object) bool {
-			failure = v.consider(ctx, r, o, false)
-			return failure == nil
-		})
-		if err = cmp.Or(err, failure); err != nil {
-			return err
-		}
-	}
-	if v.seen == 0 && v.instead == "" {
-		v.instead = v.selection.Instead(ctx, v.client, *r, namespaces)
-	}
-	return nil
-}
-
 func (v *survey) consider(ctx context.Context, r *kube.Resource, o *kube.Object, named bool) (err error) {
-	if o.UID == "" {
-		return kube.Failf(v1alpha1.ReasonInvalidSpec, "%s has no uid, so no write to it can be guarded", r.Ref(o))
-	}
-	if v.found[o.UID] {
-		return nil
-	}
-	v.found[o.UID] = true
 	v.seen++
 	seen := &observation{Subject: action.Subject{Resource: r, Object: o}}
-	change := v.planner.Plan(&seen.Subject)
-	excluded := v.exclusion(&seen.Subject, change)
+	change, excluded := v.judge(ctx, &seen.Subject)
 	v.omitted.Set(seen.Ref(), excluded)
 	onePass := v.spec.Mode == v1alpha1.ModeContinuous
 	switch {
 	case (!named || onePass) && (excluded.Why != "" || v.selection.EligibleAt(o).After(v.Clock.Now())):
+		v.narrowed++
 		return nil
 	case (change.Dormant && (!named || onePass)) || (onePass && change.Due.After(v.Clock.Now())):
 		v.live++
 		return nil
 	case !change.HasWork():
 		v.noteAbsent(seen, change)
+		return nil
+	case excluded.Why != "":
+		seen.report = seen.Report(v1alpha1.OutcomeSkipped, "", "left alone, as %s", excluded.Why)
+		v.leave(seen)
 		return nil
 	}
 	if seen.finding, err = v.assess(ctx, &seen.Subject, &change, ""); err != nil {
@@ -177,13 +127,23 @@ func (v *survey) consider(ctx context.Context, r *kube.Resource, o *kube.Object,
 	return nil
 }
 
-// exclusion says why the selection leaves an object out.
-func (w *worker) exclusion(s *action.Subject, c action.Change) target.Exclusion {
+// judge is a source's look at an object: its change, and why the selection leaves it out.
+func (w *worker) judge(ctx context.Context, s *action.Subject) (action.Change, target.Exclusion) {
 	excluded := w.selection.Excludes(*s.Resource, s.Object)
-	if excluded.IfWork && (!c.HasWork() || c.Dormant || w.selection.EligibleAt(s.Object).After(w.Clock.Now())) {
-		return target.Exclusion{Why: excluded.Why}
+	if excluded.Why != "" && !excluded.IfWork {
+		return w.planner.Plan(s), excluded // Its owners are not worth looking up.
 	}
-	return excluded
+	c := w.planFor(ctx, s)
+	if excluded.Why == "" {
+		excluded = w.selection.Spares(ctx, w.owners, *s.Resource, s.Object)
+	}
+	if s.Owners != nil && len(s.Owners.Doubts) > 0 && excluded.Why == "" && !c.HasWork() {
+		return c, target.OwnerInDoubt(s.Owners.Doubts[0])
+	}
+	if excluded.IfWork && (!c.HasWork() || c.Dormant || w.selection.EligibleAt(s.Object).After(w.Clock.Now())) {
+		return c, target.Exclusion{Why: excluded.Why}
+	}
+	return c, excluded
 }
 
 // surveyContents makes what a container holds part of the plan.
@@ -226,28 +186,35 @@ func (v *survey) noteAbsent(seen *observation, c action.Change) {
 			v.present[name] = true
 		}
 	}
+	// A pattern can sweep a whole cluster, whose every object would then have a result.
+	if v.kinds.ByPattern(*seen.Resource) && c.Kept == "" && len(c.Warnings) == 0 {
+		v.bare++
+		return
+	}
 	v.kept, seen.report = cmp.Or(v.kept, c.Kept), v.nothingToDo(&seen.Subject, c)
 	v.leave(seen)
 }
 
 // explainNothing says what was looked for and what was there.
-func (v *survey) explainNothing(description string) string {
+func (v *survey) explainNothing(description string, kinds int) string {
 	parts := []string{"Nothing to remove for " + description}
-	if v.seen == 0 {
+	if kinds == 0 {
+		parts = append(parts, "no kind matches; a pattern is over resource.group, such as *.example.com")
+	} else if v.seen == 0 {
 		parts = append(parts, "no object matches", v.instead)
 	}
-	if narrowed := v.seen - v.live - v.unchanged; narrowed > 0 {
-		parts = append(parts, words.Count(narrowed, "object")+" left out by createdBefore, olderThan, where or a system namespace")
+	if v.narrowed > 0 {
+		parts = append(parts, words.Count(v.narrowed, "object")+" left out by "+v.selection.Narrowers())
 	}
 	if v.live > 0 {
 		parts = append(parts, words.Count(v.live, "object")+" not terminating, or not for long enough")
 	}
 	if v.unchanged > 0 {
 		parts = append(parts, words.Count(v.unchanged, "object")+" unchanged, see results")
-		if traits := v.planner.Traits(); traits.Noun != "" {
-			parts = append(parts, fmt.Sprintf("looked for %s and found %s", words.Named(traits.Noun, traits.Sought),
-				words.Nearest(traits.Sought[0], slices.Collect(maps.Keys(v.present)))), v.kept)
-		}
+	}
+	if traits := v.planner.Traits(); v.unchanged+v.bare > 0 && traits.Noun != "" {
+		parts = append(parts, fmt.Sprintf("looked for %s and found %s", words.Named(traits.Noun, traits.Sought),
+			words.Nearest(traits.Sought[0], slices.Collect(maps.Keys(v.present)))), v.kept)
 	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -13,6 +14,13 @@ import (
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/target"
 	"excise.dev/excise/internal/watch"
+)
+
+const (
+	// No watch shows a new kind or the end of an owner, so a rule that depends on them looks again after reviewEvery,
+	// or later if the last review took more than one part in reviewDuty of that.
+	reviewEvery = 15 * time.Second
+	reviewDuty  = 20
 )
 
 // watchScope is one kind in one namespace, or in all.
@@ -25,17 +33,23 @@ type watchScope struct {
 type following struct {
 	*watch.Subscription
 	told map[types.NamespacedName]types.UID
+	// matches has every match, if other objects can change its verdict.
+	matches map[types.NamespacedName]*kube.Object
 }
 
 // watcher turns what watches see into updates.
 type watcher struct {
 	*session
-	kinds []*kube.Resource
-	news  chan struct{}
+	kinds target.Kinds
+	// owners remembers its answers until the next review.
+	owners    *target.Owners
+	reviewing bool
+	news      chan struct{}
 	// namespaces follows the Namespaces for a namespaceSelector.
 	namespaces *watch.Subscription
 	scopes     map[watchScope]*following
 	omitted    target.Omissions
+	unlisted   []string
 
 	// objects and changed are what the next update has to tell.
 	objects []*observation
@@ -44,7 +58,8 @@ type watcher struct {
 
 // followWatches is the source of a standing rule.
 func followWatches(ctx context.Context, s *session, send func(update)) (err error) {
-	w := &watcher{session: s, news: make(chan struct{}, 1), scopes: map[watchScope]*following{}, omitted: target.Omissions{}, changed: true}
+	w := &watcher{session: s, news: make(chan struct{}, 1), scopes: map[watchScope]*following{}, omitted: target.Omissions{}, changed: true,
+		owners: target.NewOwners(s.client)}
 	if w.kinds, err = s.newWorker().targetKinds(ctx); err != nil {
 		return err
 	}
@@ -52,9 +67,13 @@ func followWatches(ctx context.Context, s *session, send func(update)) (err erro
 		w.close()
 		send(update{objects: w.objects})
 	}()
-	for last := (update{}); ; {
-		u := update{target: target.Summarize(s.Removal, w.kinds)}
+	var review <-chan time.Time
+	for last, began := (update{}), s.Clock.Now(); ; {
+		u := update{target: target.Summarize(s.Removal, w.kinds.Resources)}
 		working, err := w.catchUp(ctx)
+		if review == nil && (s.selection.Grows() || w.keepsMatches()) {
+			review = s.Clock.After(max(reviewEvery, reviewDuty*s.Clock.Since(began)))
+		}
 		if kube.Failed(err, v1alpha1.ReasonUnknownKind) {
 			return err // The kind may come back with another plural or scope.
 		} else if err != nil {
@@ -65,15 +84,57 @@ func followWatches(ctx context.Context, s *session, send func(update)) (err erro
 		}
 		if w.changed || len(w.objects) > 0 || u.session != last.session || u.failure != last.failure {
 			last = u
-			u.objects, u.warnings, w.objects, w.changed = w.objects, w.omitted.Warnings(), nil, false
+			u.objects, u.warnings = w.objects, slices.Concat(w.kinds.Warnings, w.unlisted, w.omitted.Warnings())
+			w.objects, w.changed = nil, false
 			send(u)
 		}
 		select {
 		case <-w.news:
+		case <-review:
+			review, began = nil, s.Clock.Now()
+			if err := w.review(ctx); err != nil {
+				return err
+			}
 		case <-ctx.Done():
 			return nil
 		}
 	}
+}
+
+func (w *watcher) keepsMatches() bool {
+	return w.selection.Relates() || w.planner.Traits().LooksUpOwners
+}
+
+// review follows the kinds that match now, and has the next catchUp judge every match again.
+func (w *watcher) review(ctx context.Context) error {
+	w.owners, w.reviewing = target.NewOwners(w.client), true
+	if !w.selection.Grows() {
+		return nil
+	}
+	kinds, err := w.newWorker().targetKinds(ctx)
+	if kube.Failed(err, v1alpha1.ReasonAPIUnavailable) {
+		return nil // The watches tell whether that matters.
+	} else if err != nil {
+		return err
+	}
+	known := map[kube.Resource]*kube.Resource{}
+	for _, r := range w.kinds.Resources {
+		known[*r] = r
+	}
+	for i, r := range kinds.Resources {
+		if kinds.Resources[i] = cmp.Or(known[*r], r); known[*r] == nil && w.namespaces != nil {
+			w.namespaces.Rewind()
+		}
+		delete(known, *r)
+	}
+	for scope := range w.scopes {
+		if known[*scope.resource] != nil {
+			w.leave(scope)
+		}
+	}
+	w.changed = w.changed || !slices.Equal(w.kinds.Warnings, kinds.Warnings)
+	w.kinds = kinds
+	return nil
 }
 
 func (w *watcher) subscribe(query kube.Query) *watch.Subscription {
@@ -89,6 +150,7 @@ func (w *watcher) subscribe(query kube.Query) *watch.Subscription {
 // once no watch is still starting, unless all are broken: one namespace that is refused does not stop the others.
 func (w *watcher) catchUp(ctx context.Context) (working bool, err error) {
 	worker := w.newWorker()
+	worker.owners = w.owners
 	var namespaces []watch.Change
 	working = true
 	if w.namespaces == nil && w.Removal.GetTarget().NamespaceSelector != nil {
@@ -100,10 +162,10 @@ func (w *watcher) catchUp(ctx context.Context) (working bool, err error) {
 	follow := func(scope watchScope) {
 		if w.scopes[scope] == nil {
 			query := w.selection.Query(*scope.resource, scope.namespace, worker.executor.Detail(*scope.resource, false))
-			w.scopes[scope] = &following{w.subscribe(query), map[types.NamespacedName]types.UID{}}
+			w.scopes[scope] = &following{w.subscribe(query), map[types.NamespacedName]types.UID{}, map[types.NamespacedName]*kube.Object{}}
 		}
 	}
-	for _, r := range w.kinds {
+	for _, r := range w.kinds.Resources {
 		if namespace, fixed := w.selection.Scope(*r); fixed {
 			follow(watchScope{r, namespace})
 			continue
@@ -117,19 +179,67 @@ func (w *watcher) catchUp(ctx context.Context) (working bool, err error) {
 			}
 		}
 	}
-	anyLive := len(w.scopes) == 0
+	anyLive, unlisted := len(w.scopes) == 0, target.Unlisted{}
 	for _, scope := range slices.SortedFunc(maps.Keys(w.scopes), func(a, b watchScope) int {
 		return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.resource.Kind, b.resource.Kind))
 	}) {
 		changes, live, failure := w.scopes[scope].Changes()
+		if failure != nil && w.kinds.Tolerates(*scope.resource, failure) {
+			unlisted.Add(*scope.resource, failure)
+			live, failure = true, nil
+		}
 		working, anyLive, err = working && (live || failure != nil), anyLive || live, cmp.Or(err, failure)
+		if w.keepsMatches() {
+			changes = w.relate(ctx, scope, changes)
+		}
 		for _, change := range changes {
 			if ctx.Err() == nil {
 				w.track(ctx, worker, scope, change)
 			}
 		}
 	}
+	w.changed = w.changed || !slices.Equal(w.unlisted, unlisted.Warnings())
+	w.unlisted, w.reviewing = unlisted.Warnings(), false
 	return working && anyLive, err
+}
+
+// relate ranks the objects that have changed. It adds the matches whose verdict may have changed with them, or since
+// the last review.
+func (w *watcher) relate(ctx context.Context, scope watchScope, changes []watch.Change) []watch.Change {
+	var (
+		f, r    = w.scopes[scope], *scope.resource
+		fresh   = map[types.NamespacedName]bool{}
+		shifted = map[string]bool{}
+	)
+	for _, change := range changes {
+		o, moved := change.Object, false
+		if before := f.matches[change.Key]; before != nil && (o == nil || o.UID != before.UID) {
+			moved = w.selection.Unrank(before.UID)
+		}
+		if delete(f.matches, change.Key); o != nil && o.UID != "" {
+			if moved = w.selection.Rank(ctx, w.owners, r, o) || moved; w.selection.Excludes(r, o).Why == "" {
+				f.matches[change.Key] = o
+			}
+		}
+		if fresh[change.Key] = true; moved {
+			shifted[change.Key.Namespace] = true
+		}
+	}
+	if len(shifted) == 0 && !w.reviewing {
+		return changes
+	}
+	for _, o := range f.matches {
+		if w.reviewing {
+			w.selection.Rank(ctx, w.owners, r, o)
+		}
+	}
+	for key, o := range f.matches {
+		_, told := f.told[key]
+		if !fresh[key] && (w.reviewing || (shifted[key.Namespace] && told != (w.selection.Spares(ctx, w.owners, r, o).Why == ""))) {
+			changes = append(changes, watch.Change{Key: key, Object: o})
+		}
+	}
+	return changes
 }
 
 // track takes in the present state of one name.
@@ -141,8 +251,8 @@ func (w *watcher) track(ctx context.Context, worker *worker, scope watchScope, c
 	)
 	if o != nil && o.UID != "" {
 		subject := action.Subject{Resource: scope.resource, Object: o}
-		c := w.planner.Plan(&subject)
-		if excluded = worker.exclusion(&subject, c); excluded.Why == "" && c.HasWork() && !c.Dormant {
+		var c action.Change
+		if c, excluded = worker.judge(ctx, &subject); excluded.Why == "" && c.HasWork() && !c.Dormant {
 			// A guard that cannot be checked now is checked again before the write.
 			f, _ := worker.assess(ctx, &subject, &c, "")
 			seen = &observation{Subject: subject, finding: f, watched: true}
@@ -172,6 +282,9 @@ func (w *watcher) leave(scope watchScope) {
 	delete(w.scopes, scope)
 	for _, uid := range f.told {
 		w.lose(uid, false)
+	}
+	for _, o := range f.matches {
+		w.selection.Unrank(o.UID)
 	}
 	maps.DeleteFunc(w.omitted, func(ref v1alpha1.ObjectReference, _ target.Exclusion) bool {
 		return ref.Kind == scope.resource.Kind && (scope.namespace == "" || ref.Namespace == scope.namespace)

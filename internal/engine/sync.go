@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -89,7 +90,7 @@ func (w *worker) attempt(ctx context.Context, t *task, inside *action.Contents, 
 		}
 	}
 	s.Confirm(func() []string { return w.planner.Present(*s.Resource, s.Object) })
-	change := w.planner.Plan(s)
+	change := w.planFor(ctx, s)
 	if !change.HasWork() {
 		return finding{report: w.nothingToDo(s, change)}, false, nil
 	}
@@ -118,8 +119,21 @@ func (w *worker) attempt(ctx context.Context, t *task, inside *action.Contents, 
 		}
 	}
 	t.started = w.Clock.Now()
+	confirms := w.selection.Relates() && len(change.Steps) > 0 && !s.Inside && !s.Changed()
+	if confirms {
+		if why, err := w.selection.Confirm(ctx, w.owners, *s.Resource, s.Object); err != nil {
+			return f, false, err
+		} else if why != "" {
+			if report := w.spare(s, &change, v1alpha1.OutcomeSkipped, why); report != nil {
+				return finding{report: report}, false, nil
+			}
+		}
+	}
 	before := s.Object
 	f.report, err = w.executor.Apply(ctx, s, change, inside)
+	if confirms && err != nil && !s.Unsure {
+		w.selection.Release(*s.Resource, before)
+	}
 	if len(change.Steps) > 0 {
 		t.wrote = t.wrote || s.Unsure || (s.Changed() && (s.Object != before || change.Steps[0].Verb == action.Delete) && err == nil)
 		if s.Changed() || s.Unsure || kube.Failed(err, v1alpha1.ReasonContested) {
@@ -189,18 +203,16 @@ func (w *worker) resolve(ctx context.Context, s *action.Subject) error {
 		return err
 	}
 	kinds, err := w.targetKinds(ctx)
-	if err != nil {
-		return err
-	}
-	i := slices.IndexFunc(kinds, func(r *kube.Resource) bool {
+	i := slices.IndexFunc(kinds.Resources, func(r *kube.Resource) bool {
 		return r.Group == stored.Group && (r.Kind == stored.Kind || s.Object.Name == "")
 	})
-	if i < 0 {
-		return kube.Failf(v1alpha1.ReasonUnknownKind, "the target no longer covers its kind; check that it is served, and that the account may list it")
+	if i < 0 || kube.Failed(err, v1alpha1.ReasonInvalidSpec) { // Another kind that has gone does not hold this one up.
+		return cmp.Or[error](err,
+			kube.Failf(v1alpha1.ReasonUnknownKind, "the target no longer covers its kind; check that it is served, and that the account may list it"))
 	}
-	s.Resource = kinds[i]
-	if named, ok := w.selection.Named(*s.Resource); ok && s.Object.Name == "" {
-		s.Object = &kube.Object{Namespace: named.Namespace, Name: named.Name, UID: s.Object.UID}
+	s.Resource = kinds.Resources[i]
+	if s.Object.Name == "" && w.Removal.GetTarget().Name != "" && w.selection.IsNamed(*s.Resource) {
+		s.Object = &kube.Object{Namespace: s.Object.Namespace, Name: w.Removal.GetTarget().Name, UID: s.Object.UID}
 	}
 	return nil
 }

@@ -25,13 +25,17 @@ type Detail struct {
 	Full bool
 	// Body keeps what the server sent in Object.Body.
 	Body bool
+	// Fields gives Object.Shape.
+	Fields bool
 	// Predicate, if set, gives Object.Verdict.
 	Predicate Predicate
 }
 
 // With returns the detail that serves both.
 func (d Detail) With(other Detail) Detail {
-	return Detail{Full: d.Full || other.Full, Body: d.Body || other.Body, Predicate: cmp.Or(d.Predicate, other.Predicate)}
+	return Detail{
+		Full: d.Full || other.Full, Body: d.Body || other.Body, Fields: d.Fields || other.Fields, Predicate: cmp.Or(d.Predicate, other.Predicate),
+	}
 }
 
 // Object is what Excise keeps of an object: small enough to hold by the hundred thousand, and free of Secret
@@ -60,6 +64,8 @@ type Object struct {
 	Body []byte
 	// Secret is set on a Secret that was read in full.
 	Secret *SecretShape
+	// Shape is set on an object that was read with Detail.Fields.
+	Shape *FieldShape
 }
 
 // Writer is a field manager, with the finalizers and Secret keys that it set.
@@ -140,6 +146,9 @@ func decode(r Resource, d Detail, body []byte) (*Object, error) {
 		if err == nil && d.Predicate != nil {
 			o.Verdict, err = evaluateSecret(d.Predicate, secret)
 		}
+		if err == nil && d.Fields {
+			err = o.addShape(r, &secret.ObjectMeta, nil)
+		}
 		return o, err
 	}
 	partial, err := unmarshal[metav1.PartialObjectMetadata](body)
@@ -153,7 +162,10 @@ func decode(r Resource, d Detail, body []byte) (*Object, error) {
 	if d.Predicate != nil {
 		o.Verdict = d.Predicate.Evaluate(r, body)
 	}
-	return o, nil
+	if d.Fields {
+		err = o.addShape(r, &partial.ObjectMeta, body)
+	}
+	return o, err
 }
 
 func fromMeta(meta *metav1.ObjectMeta, withKeys bool) *Object {

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"io"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -170,27 +169,13 @@ func holds(text string, value []byte) bool {
 	})
 }
 
-// CutFromLastApplied extends a patch to take keys out of a Secret's last-applied annotation. The annotation holds
-// values and so is not kept in Object; it is read here, and must be that of the version that was evaluated.
+// CutFromLastApplied extends a patch to take keys out of a Secret's last-applied annotation.
 func (c *Client) CutFromLastApplied(ctx context.Context, o *Object, patch Patch, keys []string) (Patch, error) {
-	body, err := c.do(ctx, objectRequest(http.MethodGet, "get", Secrets, o, Detail{}))
-	if err != nil {
-		return nil, err
-	}
-	current, err := unmarshal[metav1.PartialObjectMetadata](body)
-	if err != nil {
-		return nil, err
-	}
-	if current.ResourceVersion != o.ResourceVersion {
-		return nil, ErrStale
-	}
-	manifest, err := parseLastApplied(current.Annotations[corev1.LastAppliedConfigAnnotation])
-	if err != nil {
-		return nil, err
-	}
-	annotation, err := manifest.Cut(keys)
-	if err != nil {
-		return nil, err
-	}
-	return patch.replace("/metadata/annotations/"+escape(corev1.LastAppliedConfigAnnotation), annotation), nil
+	return c.editLastApplied(ctx, Secrets, o, patch, func(annotation string) (string, error) {
+		manifest, err := parseLastApplied(annotation)
+		if err != nil {
+			return "", err
+		}
+		return manifest.Cut(keys)
+	})
 }

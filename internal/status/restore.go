@@ -69,6 +69,9 @@ func restorePlan(c *engine.Checkpoint, target v1alpha1.Target, status *v1alpha1.
 	if summary.Pending == 0 && summary.Blocked > 0 {
 		unnamed = v1alpha1.Result{Outcome: v1alpha1.OutcomeBlocked, Reason: v1alpha1.Reason(Ready(status).Reason), Message: "it was being refused"}
 	}
+	if target.Kinds != nil {
+		unnamed = v1alpha1.Result{Outcome: v1alpha1.OutcomeSkipped, Message: "left alone, as its kind was lost with its RemovalRecord; change runID to plan anew"}
+	}
 	for _, part := range status.Run.Plan {
 		for _, uid := range part.UIDs {
 			if !known[uid] {

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
@@ -19,13 +22,18 @@ const sampled = 500
 func Summarize(removal v1alpha1.Removal, kinds []*kube.Resource) string {
 	t := removal.GetTarget()
 	kind, namespace := t.Kind, t.Namespace
-	if len(kinds) == 1 {
-		if kind = kinds[0].Kind; kinds[0].Namespaced {
-			namespace = cmp.Or(namespace, removal.GetNamespace())
-		}
+	if t.Kinds != nil {
+		kind = strings.Join(*t.Kinds, ",")
+	} else if len(kinds) == 1 {
+		kind = kinds[0].Kind
+	}
+	if slices.ContainsFunc(kinds, func(r *kube.Resource) bool { return r.Namespaced }) {
+		namespace = cmp.Or(namespace, removal.GetNamespace())
 	}
 	which := t.Name
-	if t.Selector != nil {
+	if t.Names != nil {
+		which = "{" + words.Count(len(*t.Names), "name") + "}"
+	} else if t.Selector != nil {
 		which = "[" + selectorText(t.Selector) + "]"
 	} else if t.All {
 		which = "*"
@@ -36,6 +44,20 @@ func Summarize(removal v1alpha1.Removal, kinds []*kube.Resource) string {
 		namespace = "*"
 	}
 	return v1alpha1.ObjectReference{Kind: kind, Namespace: namespace, Name: which}.String()
+}
+
+// Narrowers names what can leave out an object that has the right name or labels.
+func (s *Selection) Narrowers() string {
+	text := "createdBefore, olderThan, where"
+	for _, field := range []struct {
+		name string
+		set  bool
+	}{{"names", s.spec.Names != nil}, {"dueAt", s.spec.DueAt != ""}, {"ownerMissing", s.spec.OwnerMissing}, {"keepNewest", s.ranking != nil}} {
+		if field.set {
+			text += ", " + field.name
+		}
+	}
+	return text + " or a system namespace"
 }
 
 func selectorText(spec *v1alpha1.LabelSelector) string {
@@ -55,7 +77,7 @@ func (s *Selection) Instead(ctx context.Context, client *kube.Client, r kube.Res
 	var names []string
 	labels := map[string]bool{}
 	_, err := client.List(ctx, kube.Query{Resource: r, Namespace: namespaces[0]}, func(o *kube.Object) bool {
-		if s.namespace != "" || !s.guards.isSystem(o.Namespace) {
+		if s.namespace != "" || !s.skips(o.Namespace) {
 			names = append(names, o.Name)
 			for key, value := range o.Labels {
 				labels[key+"="+value] = true
@@ -76,6 +98,6 @@ func (s *Selection) Instead(ctx context.Context, client *kube.Client, r kube.Res
 		return fmt.Sprintf("the %s in %s have these labels: %s", r.Resource, place,
 			words.Nearest(s.labels.String(), slices.Collect(maps.Keys(labels))))
 	default:
-		return fmt.Sprintf("%s has these %s: %s", place, r.Resource, words.Nearest(s.spec.Name, names))
+		return fmt.Sprintf("%s has these %s: %s", place, r.Resource, words.Nearest(append(sets.List(s.names), "")[0], names))
 	}
 }

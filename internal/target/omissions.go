@@ -19,9 +19,16 @@ type Exclusion struct {
 
 const (
 	whereFailed     = "target.where failed on %s, left alone (%s: %s); has() guards a field that may be absent"
-	systemObject    = "%s that matched in a system namespace, left alone (%s: %s); to reach one, name its namespace in target.namespace"
-	systemNamespace = "target.namespaceSelector skips %[1]s among the system namespaces (%[2]s); to reach one, name it in target.namespace"
+	dueAtFailed     = "target.dueAt gave no usable time for %s, left alone (%s: %s)"
+	ownerUnknown    = "an owner cannot be told missing for %s, left alone (%s: %s)"
+	rankUnknown     = "target.keepNewest is in doubt about %s, left alone (%s: %s)"
+	systemObject    = "%s that matched in a system namespace, left alone (%s: %s); to reach one, name its namespace in target.namespace" + orInclude
+	systemNamespace = "target.namespaceSelector skips %[1]s among the system namespaces (%[2]s); to reach one, name it in target.namespace" + orInclude
+	orInclude       = ", or for Kubernetes' own set includeSystemNamespaces"
 )
+
+// OwnerInDoubt leaves out an object whose owner cannot be looked up.
+func OwnerInDoubt(why string) Exclusion { return Exclusion{Why: why, notice: ownerUnknown} }
 
 // Omissions are the objects that were left out for a cause which a removal's author should hear of.
 type Omissions map[v1alpha1.ObjectReference]Exclusion
@@ -40,15 +47,19 @@ func (m Omissions) Set(ref v1alpha1.ObjectReference, e Exclusion) bool {
 
 // Warnings has one warning for each cause.
 func (m Omissions) Warnings() []string {
-	counts, first := map[string]int{}, map[string]v1alpha1.ObjectReference{}
+	names, why := map[string][]string{}, map[[2]string]string{}
 	for ref, e := range m {
-		if counts[e.notice]++; counts[e.notice] == 1 || ref.String() < first[e.notice].String() {
-			first[e.notice] = ref
-		}
+		name := ref.String()
+		names[e.notice], why[[2]string{e.notice, name}] = append(names[e.notice], name), e.Why
 	}
 	var warnings []string
-	for notice, ref := range first {
-		warnings = append(warnings, fmt.Sprintf(notice, words.Count(counts[notice], "object"), ref, m[ref].Why))
+	for notice, all := range names {
+		slices.Sort(all)
+		warning := fmt.Sprintf(notice, words.Count(len(all), "object"), all[0], why[[2]string{notice, all[0]}])
+		if len(all) > 1 {
+			warning += "; likewise " + words.List(all[1:])
+		}
+		warnings = append(warnings, warning)
 	}
 	slices.Sort(warnings)
 	return warnings

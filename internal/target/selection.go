@@ -4,10 +4,12 @@ package target
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
@@ -23,8 +25,12 @@ type Selection struct {
 	labels, namespaces labels.Selector
 	fence              time.Time
 	age                time.Duration
-	where              *where
-	deleting           bool
+	// names is nil unless the target has name or names.
+	names     sets.Set[string]
+	kinds     *kindSet
+	predicate *predicate
+	ranking   *ranking
+	deleting  bool
 }
 
 // Compile checks what can be checked of a removal's target without asking the server.
@@ -51,44 +57,72 @@ func Compile(removal v1alpha1.Removal, account kube.Account, guards *Guards, del
 			return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "target.olderThan: %v", err)
 		}
 	}
-	if spec.Where != "" {
-		if s.where, err = compileWhere(spec.Where); err != nil {
+	if spec.Name != "" {
+		s.names = sets.New(spec.Name)
+	} else if spec.Names != nil {
+		s.names = sets.New(*spec.Names...)
+	}
+	if spec.KeepNewest != nil {
+		s.ranking = newRanking(*spec.KeepNewest, deleting)
+	}
+	if spec.Kinds != nil {
+		if s.kinds, err = newKindSet(spec, removal.GetCommonSpec().Mode, deleting); err != nil {
 			return nil, err
 		}
 	}
-	return s, nil
+	s.predicate, err = compilePredicate(spec.Selection)
+	return s, err
 }
 
-// Kinds finds the kinds that the target names, and checks the target against each.
-func (s *Selection) Kinds(ctx context.Context, client *kube.Client) ([]*kube.Resource, error) {
-	r, err := client.Resolve(ctx, s.spec.APIVersion, s.spec.Kind)
-	if err != nil {
-		return nil, err
+// Kinds finds the kinds that the target reaches, and checks the target against each. Beside the failure UnknownKind
+// it returns the kinds that are known.
+func (s *Selection) Kinds(ctx context.Context, client *kube.Client) (kinds Kinds, err error) {
+	if s.kinds == nil {
+		r, err := client.Resolve(ctx, s.spec.APIVersion, s.spec.Kind)
+		if err != nil {
+			return Kinds{}, err
+		}
+		kinds.Resources = []*kube.Resource{&r}
+	} else if catalog, failure := client.Discover(ctx); failure != nil {
+		return Kinds{}, failure
+	} else {
+		kinds, err = s.kinds.resolve(catalog)
 	}
-	return []*kube.Resource{&r}, s.checkKind(r)
+	for _, r := range kinds.Resources {
+		if err := s.checkKind(*r); err != nil {
+			return Kinds{}, err
+		}
+	}
+	return kinds, err
 }
+
+// oneKind reports whether the target can mean no more than one kind.
+func (s *Selection) oneKind() bool { return s.kinds == nil || (len(s.kinds.names) == 1 && !s.Grows()) }
+
+// Grows reports whether kinds that are installed later can come to match.
+func (s *Selection) Grows() bool { return s.kinds != nil && len(s.kinds.patterns) > 0 }
 
 func (s *Selection) checkKind(r kube.Resource) error {
 	spec, account := s.spec, s.account
 	namespace, _ := s.Scope(r)
 	switch {
-	case spec.Name == "" && spec.Selector == nil && !spec.All:
-		return kube.Failf(v1alpha1.ReasonInvalidSpec, "target needs one of name, selector and all: true")
+	case s.names == nil && spec.Selector == nil && !spec.All:
+		return kube.Failf(v1alpha1.ReasonInvalidSpec, "target needs one of name, names, selector and all: true")
 	case account.ConfinedTo != "" && namespace != account.ConfinedTo:
 		return kube.Failf(v1alpha1.ReasonNotAllowed,
 			"without serviceAccountName a removal reaches only objects in its own namespace, %s, and nothing cluster-scoped; "+
 				"name an account that may do more, or put the removal in namespace %s", account.ConfinedTo, s.guards.Namespace)
-	case !r.Namespaced && (spec.Namespace != "" || spec.NamespaceSelector != nil || spec.AllNamespaces):
+	case !r.Namespaced && s.oneKind() && (spec.Namespace != "" || spec.NamespaceSelector != nil || spec.AllNamespaces):
 		return kube.Failf(v1alpha1.ReasonInvalidSpec,
 			"%s is cluster-scoped; take namespace, namespaceSelector and allNamespaces out of target", r.Kind)
 	case spec.All && s.deleting && r.IsContainer():
 		return kube.Failf(v1alpha1.ReasonInvalidSpec, "target.all never deletes a %s; use name or selector", r.Kind)
-	case spec.Name == "" && spec.Namespace == "" && s.guards.isSystem(namespace):
+	case s.names == nil && spec.Namespace == "" && s.guards.isSystem(namespace):
 		return kube.Failf(v1alpha1.ReasonProtected,
 			"selector and all reach into namespace %s only when target.namespace names it; set namespace, namespaceSelector or allNamespaces",
 			namespace)
-	case s.where != nil && r.Is(kube.Secrets):
-		return s.where.checkSecret()
+	case s.predicate != nil && r.Is(kube.Secrets):
+		return cmp.Or(s.predicate.where.checkSecret(), s.predicate.dueAt.checkSecret())
 	}
 	return nil
 }
@@ -114,19 +148,24 @@ func selector(field string, spec *v1alpha1.LabelSelector) (labels.Selector, erro
 	return compiled, nil
 }
 
-// Named returns the one object that the target names, if it does not select among several.
-func (s *Selection) Named(r kube.Resource) (*kube.Object, bool) {
+// IsNamed reports whether the target names its objects one by one, in one kind and one namespace.
+func (s *Selection) IsNamed(r kube.Resource) bool {
 	namespace, _ := s.Scope(r)
-	return &kube.Object{Namespace: namespace, Name: s.spec.Name, UID: s.spec.UID}, s.spec.Name != "" && (namespace != "" || !r.Namespaced)
+	return s.names != nil && s.oneKind() && (namespace != "" || !r.Namespaced)
+}
+
+// Named returns those objects, or nil.
+func (s *Selection) Named(r kube.Resource) (objects []*kube.Object) {
+	if namespace, _ := s.Scope(r); s.IsNamed(r) {
+		for _, name := range sets.List(s.names) {
+			objects = append(objects, &kube.Object{Namespace: namespace, Name: name, UID: s.spec.UID})
+		}
+	}
+	return objects
 }
 
 // Detail is how much of an object the selection needs.
-func (s *Selection) Detail() kube.Detail {
-	if s.where == nil {
-		return kube.Detail{}
-	}
-	return kube.Detail{Full: s.where.full, Predicate: s.where}
-}
+func (s *Selection) Detail() kube.Detail { return s.predicate.detail() }
 
 // Query lists the candidates of one kind in one namespace.
 func (s *Selection) Query(r kube.Resource, namespace string, detail kube.Detail) kube.Query {
@@ -143,7 +182,12 @@ func (s *Selection) Scope(r kube.Resource) (string, bool) {
 
 // Covers reports whether a Namespace is one that the namespaceSelector picks.
 func (s *Selection) Covers(namespace *kube.Object) bool {
-	return !s.guards.isSystem(namespace.Name) && s.namespaces.Matches(labels.Set(namespace.Labels))
+	return !s.skips(namespace.Name) && s.namespaces.Matches(labels.Set(namespace.Labels))
+}
+
+// skips reports whether allNamespaces and namespaceSelector pass over a namespace.
+func (s *Selection) skips(namespace string) bool {
+	return s.guards.isSystem(namespace) && (!s.spec.IncludeSystemNamespaces || namespace == s.guards.Namespace)
 }
 
 // Namespaces returns the namespaces to look in for a kind. They are listed as the removal's account, which so learns
@@ -170,7 +214,7 @@ func (s *Selection) Excludes(r kube.Resource, o *kube.Object) Exclusion {
 	switch spec := s.spec; {
 	case namespace != "" && o.Namespace != namespace:
 		return Exclusion{Why: "its namespace is out of reach"}
-	case (spec.Name != "" && o.Name != spec.Name) || (spec.UID != "" && o.UID != spec.UID):
+	case (s.names != nil && !s.names.Has(o.Name)) || (spec.UID != "" && o.UID != spec.UID):
 		return Exclusion{Why: "it is not the object that the target names"}
 	case spec.Name == "" && kube.IsBackup(r, o):
 		return Exclusion{Why: "it is a backup or a staged copy, which only its name selects"}
@@ -178,25 +222,40 @@ func (s *Selection) Excludes(r kube.Resource, o *kube.Object) Exclusion {
 		return Exclusion{Why: "its labels do not match target.selector"}
 	case spec.CreatedBefore != "" && !o.Created.Before(s.fence.Truncate(time.Second)): // A creationTimestamp is cut to seconds.
 		return Exclusion{Why: "it was created at " + o.Created.UTC().Format(time.RFC3339) + ", not before target.createdBefore"}
-	case s.where != nil && o.Verdict == nil:
-		return Exclusion{Why: "target.where was not evaluated on it"}
-	case s.where != nil && o.Verdict.Failed:
+	case s.predicate != nil && o.Verdict == nil:
+		return Exclusion{Why: "target.where and target.dueAt were not evaluated on it"}
+	case s.predicate != nil && o.Verdict.Failed && strings.HasPrefix(o.Verdict.Excluded, "target.dueAt"):
+		return Exclusion{Why: o.Verdict.Excluded, notice: dueAtFailed}
+	case s.predicate != nil && o.Verdict.Failed:
 		return Exclusion{Why: o.Verdict.Excluded, notice: whereFailed}
-	case s.where != nil && o.Verdict.Excluded != "":
+	case s.predicate != nil && o.Verdict.Excluded != "":
 		return Exclusion{Why: o.Verdict.Excluded}
-	case namespace == "" && s.guards.isSystem(o.Namespace):
+	case spec.OwnerMissing && len(o.Owners) == 0:
+		return Exclusion{Why: "it has no owner for target.ownerMissing to miss"}
+	case namespace == "" && s.skips(o.Namespace):
 		return Exclusion{Why: "it is in a system namespace", IfWork: true, notice: systemObject}
 	default:
 		return Exclusion{}
 	}
 }
 
-// EligibleAt is when the object is old enough, or zero if age does not matter.
-func (s *Selection) EligibleAt(o *kube.Object) time.Time {
-	if s.spec.OlderThan == "" {
-		return time.Time{}
+// EligibleAt is when the object is old enough and due, or zero if time does not matter.
+func (s *Selection) EligibleAt(o *kube.Object) (at time.Time) {
+	if s.spec.OlderThan != "" {
+		at = o.Created.Add(s.age)
 	}
-	return o.Created.Add(s.age)
+	if o.Verdict != nil && o.Verdict.DueAt.After(at) {
+		return o.Verdict.DueAt
+	}
+	return at
+}
+
+// Early says why an object that is not yet eligible is left out.
+func (s *Selection) Early(o *kube.Object) string {
+	if at := s.EligibleAt(o); o.Verdict != nil && at.Equal(o.Verdict.DueAt) {
+		return "target.dueAt makes it due at " + at.UTC().Format(time.RFC3339)
+	}
+	return "it is younger than target.olderThan"
 }
 
 // CheckGuards is the check just before a write, of what can change without the object changing. It returns

@@ -20,7 +20,7 @@ var _ = Describe("target.where", func() {
 	DescribeTable("asks for whole objects only when it reads beyond metadata", func(expression string, full bool) {
 		w, err := compileWhere(expression)
 		Expect(err).NotTo(HaveOccurred())
-		Expect(w.full).To(Equal(full))
+		Expect(w.where.full).To(Equal(full))
 	},
 		Entry(nil, `object.metadata.name.startsWith("a") && has(object.metadata.labels)`, false),
 		Entry(nil, `object.metadata.name == "a" || object.status.phase == "Failed"`, true),
@@ -49,7 +49,7 @@ var _ = Describe("target.where", func() {
 	DescribeTable("on a Secret is refused if it could read a value", func(expression string, refused bool) {
 		w, err := compileWhere(expression)
 		Expect(err).NotTo(HaveOccurred())
-		Expect(kube.Failed(w.checkSecret(), v1alpha1.ReasonInvalidSpec)).To(Equal(refused))
+		Expect(kube.Failed(w.where.checkSecret(), v1alpha1.ReasonInvalidSpec)).To(Equal(refused))
 	},
 		Entry(nil, `object.metadata.?annotations["a"].orValue("") != "keep" && object.?type.orValue("") == "Opaque"`, false),
 		Entry(nil, `!has(object.data) || has(object.data.a) || "b" in object.data || size(object["data"]) == 1`, false),
@@ -74,3 +74,7 @@ var _ = Describe("target.where", func() {
 		Entry(nil, `object.metadata.annotations.absent == ""`, "no such key: absent"),
 	)
 })
+
+func compileWhere(expression string) (*predicate, error) {
+	return compilePredicate(v1alpha1.Selection{Where: expression})
+}

@@ -79,6 +79,32 @@ var _ = Describe("The least RBAC in the docs is enough for", func() {
 		RemoveFinalizers(ns, "target: {%s, all: true, namespaceSelector: {matchLabels: {team: %s}}}, %s"+account, cm, ns, hold).Ready("Completed")
 	})
 
+	It("fields, in several kinds, of objects whose owner is gone", func() {
+		stopCollector()
+		ConfigMap(ns, "x", "labels: {a: b}", ownedBy(imagined("batch/v1", "Job", "gone")))
+		for _, kind := range []string{"configmaps", "secrets"} {
+			grant(kind, "Removing fields", "Several `kinds`, or `keepNewest`")
+		}
+		grant("jobs.batch", "`ownerMissing`, or `ownerReferences` with `missing`, where `KIND` is the owner's")
+		RemoveFields(ns, "target: {kinds: [cm, secrets], names: [x], ownerMissing: true}, labels: [a]"+account).Ready("Completed")
+	})
+
+	It("the warning about a label that selects", func() {
+		Pod(ns, "p").Patch(`{metadata: {labels: {a: b}}}`)
+		Create(ns, `{apiVersion: v1, kind: Service, metadata: {name: door}, spec: {selector: {a: b}, ports: [{port: 80}]}}`)
+		grant("pods", "Removing fields", "What selects an object by a label that goes (optional)")
+		Expect(RemoveFields(ns, "target: {kinds: [pods], name: p}, labels: [a]"+account).Ready("Completed").Only().Warnings).To(haveOneThatMentions("Service door"))
+	})
+
+	It("deleting only what nothing refers to", func() {
+		Secret(ns, "x", "a")
+		Create(ns, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: x}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
+		for _, kind := range []string{"secrets", "persistentvolumeclaims"} {
+			grant(kind, remove, selecting, "`ifInUse: Refuse` or `Skip` for a delete")
+		}
+		RemoveResources(ns, "target: {kinds: [secrets, pvc], name: x}, ifInUse: Skip"+account).Counts(2, 0, 0, 0)
+	})
+
 	It("a standing rule, with resourceNames for a name", func() {
 		ConfigMap(ns, "x")
 		var rules []string

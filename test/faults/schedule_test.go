@@ -16,7 +16,7 @@ import (
 // A seed fixes a schedule's choices. How they interleave with the operator's requests is up to the machine.
 var _ = Describe("After a schedule of faults, everything planned is done, nothing else is touched, and the counts add up:", func() {
 	for seed := *firstSeed; seed < *firstSeed+*schedules; seed++ {
-		kind, once := Kinds[seed%3], seed%4 != 0
+		kind, once := Kinds[seed%len(Kinds)], seed%3 != 0
 		It(fmt.Sprintf("seed %d, %s, once=%t", seed, kind, once), func() { runSchedule(uint64(seed), kind, once) })
 	}
 })

@@ -57,6 +57,11 @@ func (w *world) create(name, group string, number int) Object {
 		return ConfigMap(w.ns, name, label, "finalizers: ["+doomed+"]").Delete()
 	case w.kind == "FinalizerRemoval":
 		return ConfigMap(w.ns, name, label, "finalizers: [test.example.com/first, "+doomed+", "+kept+"]").Delete()
+	case w.kind == "FieldRemoval" && number%3 == 0:
+		return Create(w.ns, `{apiVersion: v1, kind: Secret, stringData: {kept: %s}, metadata: {name: %s, %s, annotations: {doomed: %[1]s,
+			kubectl.kubernetes.io/last-applied-configuration: '{"metadata":{"annotations":{"doomed":"%[1]s"}}}'}}}`, Marker, name, label)
+	case w.kind == "FieldRemoval":
+		return Create(w.ns, `{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, %s, annotations: {doomed: x}}, data: {doomed: x, kept: x}}`, name, label)
 	default:
 		return ConfigMap(w.ns, name, label)
 	}
@@ -68,6 +73,7 @@ func (w *world) spec(group, mode string) string {
 		"SecretKeyRemoval": "target: {" + selection + "}, keys: [doomed], deleteIfEmpty: true",
 		"FinalizerRemoval": "target: {apiVersion: v1, kind: ConfigMap, " + selection + "}, finalizers: [" + doomed + "], terminatingFor: 0s",
 		"ResourceRemoval":  "target: {apiVersion: v1, kind: ConfigMap, " + selection + "}",
+		"FieldRemoval":     "target: {kinds: [configmaps, secrets], " + selection + "}, annotations: [doomed], configMapKeys: [doomed]",
 	}[w.kind]
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 // Kinds are the kinds of removal.
-var Kinds = []string{"FinalizerRemoval", "SecretKeyRemoval", "ResourceRemoval"}
+var Kinds = []string{"FinalizerRemoval", "SecretKeyRemoval", "ResourceRemoval", "FieldRemoval"}
 
 // Removal is a removal that a test made.
 type Removal struct{ Object }
@@ -58,6 +58,12 @@ func RemoveKeys(namespace, spec string, args ...any) Removal {
 func RemoveResources(namespace, spec string, args ...any) Removal {
 	GinkgoHelper()
 	return NewRemoval("ResourceRemoval", namespace, spec, args...)
+}
+
+// RemoveFields makes a FieldRemoval.
+func RemoveFields(namespace, spec string, args ...any) Removal {
+	GinkgoHelper()
+	return NewRemoval("FieldRemoval", namespace, spec, args...)
 }
 
 // StatusOf decodes a removal's status.

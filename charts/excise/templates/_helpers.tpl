@@ -46,5 +46,5 @@ subjects:
 {{- end }}
 
 {{- define "excise.removals" -}}
-[finalizerremovals, secretkeyremovals, resourceremovals]
+[finalizerremovals, secretkeyremovals, resourceremovals, fieldremovals]
 {{- end }}

@@ -14,7 +14,7 @@ rules:
   resources: {{ include "excise.removals" . }}
   verbs: [get, list, watch, delete]
 - apiGroups: [cleanup.excise.dev]
-  resources: [finalizerremovals/status, secretkeyremovals/status, resourceremovals/status]
+  resources: [finalizerremovals/status, secretkeyremovals/status, resourceremovals/status, fieldremovals/status]
   verbs: [patch]
 - apiGroups: [cleanup.excise.dev]
   resources: [removalrecords]

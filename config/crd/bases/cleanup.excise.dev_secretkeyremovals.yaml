@@ -206,9 +206,50 @@ spec:
                     maxLength: 40
                     pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
+                  dueAt:
+                    description: |-
+                      dueAt is a CEL expression over `object` that says when it is due, such as
+                      object.metadata.?annotations[?"janitor/ttl"]. It gives a timestamp; or a string with a time since creation
+                      (90m, 7d, 2w), a time (2026-12-01, 2026-12-01T20:40, 2026-12-01T204000Z, RFC 3339) or forever; or no value,
+                      for an object that is not selected. Anything else spares the object, with a warning. Once takes what is due now.
+                    maxLength: 4096
+                    pattern: \S
+                    type: string
+                  includeSystemNamespaces:
+                    description: |-
+                      includeSystemNamespaces lets allNamespaces and namespaceSelector reach kube-system, kube-public and
+                      kube-node-lease. They never reach the operator's namespace.
+                    type: boolean
+                  keepNewest:
+                    description: keepNewest spares the newest matches in each namespace
+                      and kind, or in each group there.
+                    properties:
+                      count:
+                        description: count is how many are spared. Any that were created
+                          in the same second as the last of them are spared too.
+                        format: int32
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                      perLabel:
+                        description: perLabel groups the matches by their value of
+                          this label. Objects that lack it are spared.
+                        maxLength: 317
+                        pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                        type: string
+                      perOwner:
+                        description: perOwner groups the matches by the owner that
+                          controls them. Objects that have none are spared.
+                        type: boolean
+                    required:
+                    - count
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'set at most one of perLabel and perOwner: true'
+                      rule: '!(has(self.perLabel) && has(self.perOwner) && self.perOwner)'
                   name:
                     description: name is the name of the one object to work on. Set
-                      exactly one of name, selector and all.
+                      exactly one of name, names, selector and all.
                     maxLength: 253
                     minLength: 1
                     pattern: ^[^/%\s]([^/%]*[^/%\s])?$
@@ -216,6 +257,20 @@ spec:
                     x-kubernetes-validations:
                     - message: is not a name
                       rule: self != '.' && self != '..'
+                  names:
+                    description: names are the exact names of the objects to work
+                      on.
+                    items:
+                      maxLength: 253
+                      pattern: ^[^/%\s]([^/%]*[^/%\s])?$
+                      type: string
+                    maxItems: 1000
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                    x-kubernetes-validations:
+                    - message: . and .. are not names
+                      rule: '!(''.'' in self) && !(''..'' in self)'
                   namespace:
                     description: namespace is where the objects are. It defaults to
                       the removal's own, and is not for cluster-scoped kinds.
@@ -296,6 +351,11 @@ spec:
                     maxLength: 32
                     pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ns|us|µs|ms|s|m|h|d))+$
                     type: string
+                  ownerMissing:
+                    description: |-
+                      ownerMissing picks objects that have owner references, all of which were seen to be gone. An owner that
+                      cannot be looked up is not missing.
+                    type: boolean
                   selector:
                     description: selector picks objects by their labels. An empty
                       selector is rejected.
@@ -378,9 +438,10 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-validations:
-                - message: 'set exactly one of name, selector and all: true'
-                  rule: '[has(self.name), has(self.selector), has(self.all) && self.all].exists_one(x,
-                    x)'
+                - message: 'set exactly one of name, selector and all: true, or names
+                    in their place'
+                  rule: '[has(self.name), has(self.names), has(self.selector), has(self.all)
+                    && self.all].exists_one(x, x)'
                 - message: 'set at most one of namespace, namespaceSelector and allNamespaces:
                     true'
                   rule: '(has(self.__namespace__) ? 1 : 0) + (has(self.namespaceSelector)
@@ -389,6 +450,14 @@ spec:
                 - fieldPath: .uid
                   message: uid needs name
                   rule: '!has(self.uid) || has(self.name)'
+                - fieldPath: .includeSystemNamespaces
+                  message: needs allNamespaces or namespaceSelector
+                  rule: '!has(self.includeSystemNamespaces) || !self.includeSystemNamespaces
+                    || has(self.namespaceSelector) || (has(self.allNamespaces) &&
+                    self.allNamespaces)'
+                - fieldPath: .keepNewest
+                  message: would always spare the one object of that name
+                  rule: '!has(self.keepNewest) || !has(self.name)'
               timeout:
                 default: 5m
                 description: timeout is how long waiting or retrying goes on, from
@@ -627,8 +696,8 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     removed:
-                      description: removed lists the finalizers or keys that went;
-                        in a dry run, those that would go.
+                      description: removed lists the finalizers, keys or fields that
+                        went; in a dry run, those that would go.
                       items:
                         maxLength: 512
                         type: string

@@ -211,7 +211,7 @@ spec:
                     type: boolean
                   apiVersion:
                     description: apiVersion is the group and version of the objects,
-                      such as v1 or batch/v1.
+                      such as v1 or batch/v1. Set it with kind, or set kinds.
                     maxLength: 317
                     pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
@@ -223,6 +223,62 @@ spec:
                     maxLength: 40
                     pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
+                  dueAt:
+                    description: |-
+                      dueAt is a CEL expression over `object` that says when it is due, such as
+                      object.metadata.?annotations[?"janitor/ttl"]. It gives a timestamp; or a string with a time since creation
+                      (90m, 7d, 2w), a time (2026-12-01, 2026-12-01T20:40, 2026-12-01T204000Z, RFC 3339) or forever; or no value,
+                      for an object that is not selected. Anything else spares the object, with a warning. Once takes what is due now.
+                    maxLength: 4096
+                    pattern: \S
+                    type: string
+                  exceptKinds:
+                    description: exceptKinds are names or patterns that are taken
+                      out of kinds.
+                    items:
+                      maxLength: 317
+                      pattern: ^[A-Za-z*][-A-Za-z0-9*]*(\.[-a-z0-9*]+)*$
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  includeClusterScoped:
+                    description: includeClusterScoped lets the patterns in kinds match
+                      cluster-scoped kinds too. An exact name always does.
+                    type: boolean
+                  includeSystemNamespaces:
+                    description: |-
+                      includeSystemNamespaces lets allNamespaces and namespaceSelector reach kube-system, kube-public and
+                      kube-node-lease. They never reach the operator's namespace.
+                    type: boolean
+                  keepNewest:
+                    description: keepNewest spares the newest matches in each namespace
+                      and kind, or in each group there.
+                    properties:
+                      count:
+                        description: count is how many are spared. Any that were created
+                          in the same second as the last of them are spared too.
+                        format: int32
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                      perLabel:
+                        description: perLabel groups the matches by their value of
+                          this label. Objects that lack it are spared.
+                        maxLength: 317
+                        pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                        type: string
+                      perOwner:
+                        description: perOwner groups the matches by the owner that
+                          controls them. Objects that have none are spared.
+                        type: boolean
+                    required:
+                    - count
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'set at most one of perLabel and perOwner: true'
+                      rule: '!(has(self.perLabel) && has(self.perOwner) && self.perOwner)'
                   kind:
                     description: |-
                       kind is the kind of the objects. Within the API group it may be typed as kubectl takes it:
@@ -230,9 +286,22 @@ spec:
                     maxLength: 63
                     pattern: ^[A-Za-z][-A-Za-z0-9]*$
                     type: string
+                  kinds:
+                    description: |-
+                      kinds are names as kubectl takes them, such as pods or deployments.apps, or patterns over resource.group,
+                      such as "*" or "*.example.com". A pattern never matches Events or Excise's own kinds, and for a delete never
+                      Namespaces, CustomResourceDefinitions or Nodes.
+                    items:
+                      maxLength: 317
+                      pattern: ^[A-Za-z*][-A-Za-z0-9*]*(\.[-a-z0-9*]+)*$
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
                   name:
                     description: name is the name of the one object to work on. Set
-                      exactly one of name, selector and all.
+                      exactly one of name, names, selector and all.
                     maxLength: 253
                     minLength: 1
                     pattern: ^[^/%\s]([^/%]*[^/%\s])?$
@@ -240,6 +309,20 @@ spec:
                     x-kubernetes-validations:
                     - message: is not a name
                       rule: self != '.' && self != '..'
+                  names:
+                    description: names are the exact names of the objects to work
+                      on.
+                    items:
+                      maxLength: 253
+                      pattern: ^[^/%\s]([^/%]*[^/%\s])?$
+                      type: string
+                    maxItems: 1000
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                    x-kubernetes-validations:
+                    - message: . and .. are not names
+                      rule: '!(''.'' in self) && !(''..'' in self)'
                   namespace:
                     description: namespace is where the objects are. It defaults to
                       the removal's own, and is not for cluster-scoped kinds.
@@ -320,6 +403,11 @@ spec:
                     maxLength: 32
                     pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ns|us|µs|ms|s|m|h|d))+$
                     type: string
+                  ownerMissing:
+                    description: |-
+                      ownerMissing picks objects that have owner references, all of which were seen to be gone. An owner that
+                      cannot be looked up is not missing.
+                    type: boolean
                   selector:
                     description: selector picks objects by their labels. An empty
                       selector is rejected.
@@ -400,14 +488,29 @@ spec:
                     maxLength: 4096
                     pattern: \S
                     type: string
-                required:
-                - apiVersion
-                - kind
                 type: object
                 x-kubernetes-validations:
-                - message: 'set exactly one of name, selector and all: true'
-                  rule: '[has(self.name), has(self.selector), has(self.all) && self.all].exists_one(x,
-                    x)'
+                - fieldPath: .apiVersion
+                  message: give apiVersion and kind, or kinds
+                  reason: FieldValueRequired
+                  rule: has(self.kinds) || has(self.apiVersion)
+                - fieldPath: .kind
+                  message: give apiVersion and kind, or kinds
+                  reason: FieldValueRequired
+                  rule: has(self.kinds) || has(self.kind)
+                - fieldPath: .kinds
+                  message: stands instead of apiVersion and kind
+                  rule: '!has(self.kinds) || !(has(self.apiVersion) || has(self.kind))'
+                - fieldPath: .exceptKinds
+                  message: needs kinds
+                  rule: has(self.kinds) || !has(self.exceptKinds)
+                - fieldPath: .includeClusterScoped
+                  message: needs kinds
+                  rule: has(self.kinds) || !has(self.includeClusterScoped) || !self.includeClusterScoped
+                - message: 'set exactly one of name, selector and all: true, or names
+                    in their place'
+                  rule: '[has(self.name), has(self.names), has(self.selector), has(self.all)
+                    && self.all].exists_one(x, x)'
                 - message: 'set at most one of namespace, namespaceSelector and allNamespaces:
                     true'
                   rule: '(has(self.__namespace__) ? 1 : 0) + (has(self.namespaceSelector)
@@ -416,6 +519,14 @@ spec:
                 - fieldPath: .uid
                   message: uid needs name
                   rule: '!has(self.uid) || has(self.name)'
+                - fieldPath: .includeSystemNamespaces
+                  message: needs allNamespaces or namespaceSelector
+                  rule: '!has(self.includeSystemNamespaces) || !self.includeSystemNamespaces
+                    || has(self.namespaceSelector) || (has(self.allNamespaces) &&
+                    self.allNamespaces)'
+                - fieldPath: .keepNewest
+                  message: would always spare the one object of that name
+                  rule: '!has(self.keepNewest) || !has(self.name)'
               terminatingFor:
                 description: |-
                   terminatingFor limits the removal to objects this long past their deletionTimestamp, which gives the
@@ -452,15 +563,25 @@ spec:
               rule: has(self.terminatingFor) || (self.mode != 'Continuous' && !has(self.delete))
             - fieldPath: .includeContents
               message: is only for a Namespace or a CustomResourceDefinition
-              rule: '!has(self.includeContents) || !self.includeContents || (self.target.apiVersion
+              rule: '!has(self.includeContents) || !self.includeContents || (has(self.target.kinds)
+                ? self.target.kinds.all(k, k.matches(''^(?i)(namespaces?|ns|(crds?|customresourcedefinitions?)([.](v1[.])?apiextensions[.]k8s[.]io)?)$''))
+                : has(self.target.apiVersion) && has(self.target.kind) && (self.target.apiVersion
                 == ''v1'' && self.target.kind.lowerAscii() in [''namespace'', ''namespaces'',
-                ''ns''] || self.target.apiVersion.startsWith(''apiextensions.k8s.io/''))'
+                ''ns''] || self.target.apiVersion.startsWith(''apiextensions.k8s.io/'')))'
             - fieldPath: .target.all
               message: never deletes Namespaces or CustomResourceDefinitions; use
                 name or selector
               rule: '!(has(self.delete) && has(self.target.all) && self.target.all
-                && (self.target.apiVersion == ''v1'' && self.target.kind.lowerAscii()
-                in [''namespace'', ''namespaces'', ''ns''] || self.target.apiVersion.startsWith(''apiextensions.k8s.io/'')))'
+                && (has(self.target.kinds) ? self.target.kinds.exists(k, k.matches(''^(?i)(namespaces?|ns|(crds?|customresourcedefinitions?)([.](v1[.])?apiextensions[.]k8s[.]io)?)$''))
+                : has(self.target.apiVersion) && has(self.target.kind) && (self.target.apiVersion
+                == ''v1'' && self.target.kind.lowerAscii() in [''namespace'', ''namespaces'',
+                ''ns''] || self.target.apiVersion.startsWith(''apiextensions.k8s.io/''))))'
+            - fieldPath: .target.kinds
+              message: a delete over a pattern that names no API group needs selector
+                or dueAt
+              rule: '!has(self.delete) || !has(self.target.kinds) || has(self.target.selector)
+                || has(self.target.dueAt) || self.target.kinds.all(k, !k.contains(''*'')
+                || k.matches(''^[^.]+[.](apps|autoscaling|batch|policy|[^*.]+[.][^*]+)$''))'
             - fieldPath: .maxTargets
               message: may be at most 100000 in mode Once
               rule: self.mode == 'Continuous' || self.maxTargets <= 100000
@@ -676,8 +797,8 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     removed:
-                      description: removed lists the finalizers or keys that went;
-                        in a dry run, those that would go.
+                      description: removed lists the finalizers, keys or fields that
+                        went; in a dry run, those that would go.
                       items:
                         maxLength: 512
                         type: string

@@ -151,8 +151,8 @@ spec:
                   type: array
                   x-kubernetes-list-type: atomic
                 removed:
-                  description: removed lists the finalizers or keys that went; in
-                    a dry run, those that would go.
+                  description: removed lists the finalizers, keys or fields that went;
+                    in a dry run, those that would go.
                   items:
                     maxLength: 512
                     type: string

@@ -2,30 +2,31 @@ package target
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/ext"
-	"k8s.io/apimachinery/pkg/util/json"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
 )
 
-// whereCostLimit is the API server's own limit for one validation rule.
-const whereCostLimit = 1_000_000
+// costLimit is the API server's own limit for one validation rule.
+const costLimit = 1_000_000
 
-// where is a compiled target.where.
-type where struct {
-	expression string
-	program    cel.Program
+// expression is a compiled target.where or target.dueAt.
+type expression struct {
+	field, text string
+	program     cel.Program
 	// full is true when it reads beyond metadata, and values when, on a Secret, it could read a value.
 	full, values bool
 }
 
-func compileWhere(expression string) (*where, error) {
+// compile takes the types that the expression may give, and those in words.
+func compile(field, text, want string, gives ...*cel.Type) (*expression, error) {
 	env, err := cel.NewEnv(
 		cel.Variable("object", cel.MapType(cel.StringType, cel.DynType)),
 		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.DefaultUTCTimeZone(true),
@@ -34,38 +35,38 @@ func compileWhere(expression string) (*where, error) {
 	if err != nil {
 		return nil, fmt.Errorf("preparing CEL: %w", err)
 	}
-	checked, issues := env.Compile(expression)
+	checked, issues := env.Compile(text)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "target.where does not compile at %d:%d (line:column): %s",
-			first.Location.Line(), first.Location.Column()+1, first.Message)
+		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "%s does not compile at %d:%d (line:column): %s",
+			field, first.Location.Line(), first.Location.Column()+1, first.Message)
 	}
-	if output := checked.OutputType(); !output.IsExactType(cel.BoolType) && !output.IsExactType(cel.DynType) {
-		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "target.where must give true or false, but gives %s", output)
+	if output := checked.OutputType(); !slices.ContainsFunc(append(gives, cel.DynType), output.IsExactType) {
+		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "%s must give %s, but gives %s", field, want, output)
 	}
-	if err := checkGrowth(checked); err != nil {
+	if err := checkGrowth(field, checked); err != nil {
 		return nil, err
 	}
-	program, err := env.Program(checked, cel.CostLimit(whereCostLimit), cel.EvalOptions(cel.OptOptimize))
+	program, err := env.Program(checked, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize))
 	if err != nil {
-		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "target.where does not compile: %v", err)
+		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "%s does not compile: %v", field, err)
 	}
-	w := &where{expression: expression, program: program}
-	w.full, w.values = reads(checked)
-	return w, nil
+	e := &expression{field: field, text: text, program: program}
+	e.full, e.values = reads(checked)
+	return e, nil
 }
 
 // checkGrowth refuses what could build a huge value in one call, since CEL charges for a call only after it.
-func checkGrowth(checked *cel.Ast) error {
+func checkGrowth(field string, checked *cel.Ast) error {
 	const maxAdditions = 8 // Each can double a list.
 	additions := 0
 	for _, e := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.CallKind)) {
 		switch name := e.AsCall().FunctionName(); name {
 		case "replace", "join", "format":
-			return kube.Failf(v1alpha1.ReasonInvalidSpec, "target.where may not use %s(); matches() or contains() may serve", name)
+			return kube.Failf(v1alpha1.ReasonInvalidSpec, "%s may not use %s(); matches() or contains() may serve", field, name)
 		case operators.Add:
 			if additions++; additions > maxAdditions {
-				return kube.Failf(v1alpha1.ReasonInvalidSpec, "target.where may use +, map() and filter() at most %d times in all", maxAdditions)
+				return kube.Failf(v1alpha1.ReasonInvalidSpec, "%s may use +, map() and filter() at most %d times in all", field, maxAdditions)
 			}
 		}
 	}
@@ -114,50 +115,18 @@ func asksForKeys(data ast.NavigableExpr) bool {
 	return call.FunctionName() == "size" || (call.FunctionName() == operators.In && call.Args()[1].ID() == data.ID())
 }
 
-func (w *where) checkSecret() error {
-	if w.values {
-		return kube.Failf(v1alpha1.ReasonInvalidSpec, "target.where cannot see a Secret's values; it may read object.metadata, object.type and "+
-			`object.immutable, and ask has(object.data), has(object.data.KEY), "KEY" in object.data and size(object.data)`)
+func (e *expression) checkSecret() error {
+	if e != nil && e.values {
+		return kube.Failf(v1alpha1.ReasonInvalidSpec, "%s cannot see a Secret's values; it may read object.metadata, object.type and "+
+			`object.immutable, and ask has(object.data), has(object.data.KEY), "KEY" in object.data and size(object.data)`, e.field)
 	}
 	return nil
 }
 
-func (w *where) String() string { return w.expression }
-
-var (
-	whereTrue  = &kube.Verdict{}
-	whereFalse = &kube.Verdict{Excluded: "target.where is false for it"}
-)
-
-// Evaluate implements kube.Predicate.
-func (w *where) Evaluate(r kube.Resource, body []byte) *kube.Verdict {
-	failed := func(why string) *kube.Verdict {
-		return &kube.Verdict{Excluded: "target.where failed on it: " + why, Failed: true}
-	}
-	var object map[string]any
-	if json.Unmarshal(body, &object) != nil || object == nil {
-		return failed("it could not be decoded")
-	}
-	// The items of a list lack these two.
-	object["apiVersion"], object["kind"] = r.GroupVersion().String(), r.Kind
-	value, _, err := w.program.Eval(map[string]any{"object": object})
-	if err != nil {
-		return failed(w.describe(r, err))
-	}
-	switch value.Value() {
-	case true:
-		return whereTrue
-	case false:
-		return whereFalse
-	default:
-		return failed("it gave " + value.Type().TypeName() + ", not true or false")
-	}
-}
-
 // describe gives CEL's error. On a Secret that can quote an annotation, so it may only repeat the expression's words.
-func (w *where) describe(r kube.Resource, err error) string {
+func (e *expression) describe(r kube.Resource, err error) string {
 	key, missing := strings.CutPrefix(err.Error(), "no such key: ")
-	if !r.Is(kube.Secrets) || (missing && strings.Contains(w.expression, key)) {
+	if !r.Is(kube.Secrets) || (missing && strings.Contains(e.text, key)) {
 		return err.Error()
 	}
 	return "the error is withheld, as it can quote the Secret"

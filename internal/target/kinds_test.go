@@ -1,0 +1,100 @@
+package target
+
+import (
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+)
+
+func served(name, kind string, namespaced bool, aliases ...string) kube.Served {
+	var versions []kube.Resource
+	for _, version := range []string{"v1", "v1beta1"} {
+		versions = append(versions, kube.Resource{
+			GroupVersionResource: schema.ParseGroupResource(name).WithVersion(version), Kind: kind, Namespaced: namespaced,
+		})
+	}
+	verbs := []string{"get", "list", "watch", "patch", "delete"}
+	if strings.HasSuffix(name, ".metrics.k8s.io") {
+		verbs = verbs[:2]
+	}
+	return kube.NewServed(versions, verbs, strings.ToLower(kind), aliases...)
+}
+
+var catalog = kube.Catalog{
+	Kinds: []kube.Served{
+		served("pods", "Pod", true, "po"), served("events", "Event", true), served("nodes", "Node", false),
+		served("namespaces", "Namespace", false, "ns"), served("deployments.apps", "Deployment", true, "deploy"),
+		served("events.events.k8s.io", "Event", true), served("pods.metrics.k8s.io", "PodMetrics", true),
+		served("customresourcedefinitions.apiextensions.k8s.io", "CustomResourceDefinition", false),
+		served("fieldremovals.cleanup.excise.dev", "FieldRemoval", true),
+		served("wheels.mill.example.com", "Wheel", true), served("silos.store.mill.example.com", "Silo", false),
+		served("wheels.windmill.example.com", "Wheel", true),
+	},
+	Unavailable: []schema.GroupVersion{{Group: "stats.pond.example.com", Version: "v1"}},
+}
+
+var _ = Describe("target.kinds", func() {
+	const patching, deleting = false, true
+	list := func(text string) *[]string { return new(strings.Fields(text)) }
+	resolve := func(t v1alpha1.Target, deletes bool) (string, []string, error) {
+		set, err := newKindSet(t, v1alpha1.ModeOnce, deletes)
+		if err != nil {
+			return "", nil, err
+		}
+		kinds, err := set.resolve(catalog)
+		var names []string
+		for _, kind := range kinds.Resources {
+			names = append(names, strings.TrimSuffix(kind.GroupResource().String()+"/"+kind.Version, "/v1"))
+		}
+		return strings.Join(names, " "), kinds.Warnings, err
+	}
+
+	DescribeTable("reaches", func(kinds, except string, clusterScoped, deletes bool, want string) {
+		got, _, err := resolve(v1alpha1.Target{
+			Kinds: list(kinds), ExceptKinds: list(except), IncludeClusterScoped: clusterScoped, Selection: v1alpha1.Selection{DueAt: "'1h'"},
+		}, deletes)
+		Expect(got, err).To(Equal(want))
+	},
+		Entry("names as kubectl takes them, each kind once", "po Pod deploy.apps nodes", "", false, deleting, "pods deployments.apps nodes"),
+		Entry("the version that a name gives", "deployments.v1beta1.apps *.apps", "", false, deleting, "deployments.apps/v1beta1"),
+		Entry("no Events, removals, read-only or cluster-scoped kinds by a pattern", "*", "", false, patching,
+			"pods deployments.apps wheels.mill.example.com wheels.windmill.example.com"),
+		Entry("those when they are named", "events fieldremovals ns", "", false, deleting, "events fieldremovals.cleanup.excise.dev namespaces"),
+		Entry("cluster-scoped kinds on request", "n* c*", "", true, patching, "nodes namespaces customresourcedefinitions.apiextensions.k8s.io"),
+		Entry("no Namespaces, CRDs or Nodes by a pattern that deletes", "n* c* s*", "", true, deleting, "silos.store.mill.example.com"),
+		Entry("a domain and its subdomains", "*.mill.example.com", "", true, deleting, "wheels.mill.example.com silos.store.mill.example.com"),
+		Entry("nothing that is excepted, also when it is named", "* pods", "po *.apps", false, patching, "wheels.mill.example.com wheels.windmill.example.com"),
+		Entry("no kind that an excepted name could mean", "*", "wheels", false, patching, "pods deployments.apps"),
+	)
+
+	DescribeTable("refuses", func(kinds string, reason v1alpha1.Reason, message string) {
+		_, _, err := resolve(v1alpha1.Target{Kinds: list(kinds)}, deleting)
+		Expect(kube.FailureOf(err)).To(And(HaveField("Reason", reason), HaveField("Message", ContainSubstring(message))))
+	},
+		EntryDescription("%[1]s"),
+		Entry(nil, "pods deploymets", v1alpha1.ReasonUnknownKind, "it has deployments.apps"),
+		Entry(nil, "wheels", v1alpha1.ReasonInvalidSpec, "could mean wheels.mill.example.com, wheels.windmill.example.com"),
+		Entry(nil, "fish.stats.pond.example.com", v1alpha1.ReasonAPIUnavailable, "APIService v1.stats.pond.example.com"),
+		Entry(nil, "*", v1alpha1.ReasonInvalidSpec, "needs selector or dueAt"),
+		Entry(nil, "*.*", v1alpha1.ReasonInvalidSpec, "needs selector or dueAt"),
+		Entry(nil, "*s", v1alpha1.ReasonInvalidSpec, "needs selector or dueAt"),
+		Entry(nil, "*.com", v1alpha1.ReasonInvalidSpec, "needs selector or dueAt"),
+	)
+
+	It("warns of an unavailable API that it could have reached, and of a misspelt exception", func() {
+		warnings := func(kinds, except string) []string {
+			_, warnings, err := resolve(v1alpha1.Target{Kinds: list(kinds), ExceptKinds: list(except)}, patching)
+			Expect(err).NotTo(HaveOccurred())
+			return warnings
+		}
+		Expect(warnings("*", "")).To(ConsistOf(ContainSubstring("APIService v1.stats.pond.example.com is unavailable")))
+		Expect(warnings("*.pond.example.com", "")).To(HaveLen(1))
+		Expect(warnings("*", "*.pond.example.com")).To(BeEmpty())
+		Expect(warnings("*.apps pods", "pdos")).To(ConsistOf(ContainSubstring("names pdos")))
+	})
+})

@@ -1,0 +1,103 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/internal/kube"
+)
+
+// Owners looks up whether owners are gone. It remembers each answer, so one serves for one pass over the objects.
+type Owners struct {
+	client *kube.Client
+
+	mu      sync.Mutex
+	catalog *kube.Catalog
+	answers map[ownerKey]func() (bool, error)
+}
+
+type ownerKey struct {
+	apiVersion, kind string
+	object           types.NamespacedName
+	uid              types.UID
+}
+
+// NewOwners returns a lookup that reads through client.
+func NewOwners(client *kube.Client) *Owners {
+	return &Owners{client: client, answers: map[ownerKey]func() (bool, error){}}
+}
+
+// Gone reports whether the owner that an object refers to was seen to be gone: its name is free, or has another uid.
+// The error says why it could not be looked up.
+func (l *Owners) Gone(ctx context.Context, o *kube.Object, ref metav1.OwnerReference) (bool, error) {
+	key := ownerKey{ref.APIVersion, ref.Kind, types.NamespacedName{Namespace: o.Namespace, Name: ref.Name}, ref.UID}
+	l.mu.Lock()
+	answer, asked := l.answers[key]
+	if !asked {
+		answer = sync.OnceValues(func() (bool, error) { return l.lookUp(ctx, key) })
+		l.answers[key] = answer
+	}
+	l.mu.Unlock()
+	gone, err := answer()
+	if err != nil {
+		return false, fmt.Errorf("its owner %s %s cannot be looked up: %w", ref.Kind, ref.Name, err)
+	}
+	return gone, nil
+}
+
+func (l *Owners) lookUp(ctx context.Context, key ownerKey) (bool, error) {
+	catalog, err := l.discover(ctx)
+	if err != nil {
+		return false, err
+	}
+	r, served := catalog.ForOwner(key.apiVersion, key.kind)
+	switch {
+	case !served: // The objects of a CRD that was forced away are only hidden, and return with it.
+		return false, fmt.Errorf("the API server does not serve that kind in %s", key.apiVersion)
+	case r.Namespaced && key.object.Namespace == "":
+		return false, errors.New("a cluster-scoped object's reference does not say in which namespace it is")
+	case !r.Namespaced:
+		key.object.Namespace = ""
+	}
+	owner, err := l.client.Get(ctx, r, key.object, kube.Detail{})
+	switch {
+	case errors.Is(err, kube.ErrNotFound):
+		return true, nil
+	case err != nil:
+		return false, err
+	default:
+		return owner.UID != "" && owner.UID != key.uid, nil
+	}
+}
+
+func (l *Owners) discover(ctx context.Context) (*kube.Catalog, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.catalog == nil {
+		catalog, err := l.client.Discover(ctx)
+		if err != nil {
+			return nil, err
+		}
+		l.catalog = &catalog
+	}
+	return l.catalog, nil
+}
+
+// spares says why target.ownerMissing leaves an object out, or nothing if all of its owners are gone.
+func (l *Owners) spares(ctx context.Context, o *kube.Object) Exclusion {
+	var unsure Exclusion
+	for _, ref := range o.Owners {
+		gone, err := l.Gone(ctx, o, ref)
+		if err != nil {
+			unsure = OwnerInDoubt(err.Error())
+		} else if !gone {
+			return Exclusion{Why: fmt.Sprintf("its owner %s %s exists", ref.Kind, ref.Name)}
+		}
+	}
+	return unsure
+}
