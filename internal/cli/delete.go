@@ -13,7 +13,7 @@ func (p *plugin) deleteCommand() *cobra.Command {
 		how   deleteFlags
 	)
 	cmd := &cobra.Command{
-		Use:   "delete (TYPE/NAME | TYPE -l SELECTOR | TYPE --all)",
+		Use:   "delete (TYPE/NAME | TYPE NAME... | TYPE -l SELECTOR | TYPE --all)",
 		Short: "Delete objects, and see that they go",
 		Long: `Delete objects, after a preview and a question, and wait until they are gone. If one
 stays, say what holds it. No finalizer is removed.`,
@@ -23,17 +23,14 @@ stays, say what holds it. No finalizer is removed.`,
   # Delete the failed Pods of every namespace, once they are a week old
   kubectl excise delete pods --all -A --older-than 7d --where 'object.status.phase == "Failed"'
 
+  # Keep the newest three ConfigMaps of each app
+  kubectl excise delete configmaps -l generated=true --keep-newest 3 --per-label app
+
   # Print a standing rule for the operator
   kubectl excise delete namespaces -l env=preview --older-than 14d --mode Continuous -o manifest`,
 		ValidArgsFunction: p.completeTarget(&flags),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			typed, name, rest, err := flags.splitTarget(args)
-			if err != nil {
-				return err
-			} else if len(rest) > 0 {
-				return usagef("unexpected argument %q; name one object, or use -l or --all", rest[0])
-			}
-			if spec.Target, err = p.resolveTarget(cmd, &flags, typed, name); err != nil {
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if spec.Target, err = p.wholeTarget(cmd, &flags, args); err != nil {
 				return err
 			}
 			spec.Delete = how.options(cmd)
@@ -43,6 +40,7 @@ stays, say what holds it. No finalizer is removed.`,
 	addDeleteFlags(cmd, &how)
 	choiceFlag(cmd, (*v1alpha1.InUsePolicy)(&spec.IfInUse), "if-in-use", "For a Secret, ConfigMap, claim or ServiceAccount that something refers to",
 		v1alpha1.InUseRefuse, v1alpha1.InUseSkip, v1alpha1.InUseRemove)
+	addKindFlags(cmd, &flags)
 	addSpecFlags(cmd, &flags)
 	return cmd
 }

@@ -64,6 +64,7 @@ In a PATTERN, * stands for any text. Kubernetes' own finalizers go only when nam
 	cmd.Flags().BoolVar(&deleteFirst, "delete", false, "Delete each object first; needs --terminating-for")
 	addDeleteFlags(cmd, &how)
 	choiceFlag(cmd, &spec.IfInUse, "if-in-use", "For the protection of a claim or volume that is in use", v1alpha1.InUseRefuse, v1alpha1.InUseRemove)
+	addKindFlags(cmd, &flags)
 	addSpecFlags(cmd, &flags)
 	return cmd
 }

@@ -37,11 +37,13 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 func (p *plugin) commands() []*cobra.Command {
 	return []*cobra.Command{
 		// Find out.
+		p.leftoversCommand(),
 		p.findValueCommand(),
 
 		// Remove.
 		p.finalizersCommand(),
 		p.keysCommand(),
+		p.fieldsCommand(),
 		p.deleteCommand(),
 		p.runCommand(),
 		p.restoreCommand(),
@@ -105,7 +107,7 @@ func (p *plugin) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:         "kubectl-excise",
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl excise"},
-		Long: `Find what is stuck in a cluster, learn why, and remove finalizers, Secret keys and objects.
+		Long: `Find what is stuck in a cluster, learn why, and remove finalizers, Secret keys, fields and objects.
 
 It acts with your own rights and needs nothing installed in the cluster. Before it
 changes anything it shows a server-side preview, and asks.`,

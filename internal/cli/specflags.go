@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
@@ -20,6 +21,9 @@ type specFlags struct {
 	name   string
 	common v1alpha1.CommonSpec
 	target v1alpha1.Target
+	// These go into the target only if they are set.
+	exceptKinds []string
+	keepNewest  v1alpha1.KeepNewest
 }
 
 func addSpecFlags(cmd *cobra.Command, s *specFlags) {
@@ -30,10 +34,16 @@ func addSpecFlags(cmd *cobra.Command, s *specFlags) {
 	flags.BoolVar(&t.All, "all", false, "Take every object of the kind, instead of a name")
 	flags.BoolVarP(&t.AllNamespaces, "all-namespaces", "A", false, "Look in every namespace but Kubernetes' own and the operator's")
 	flags.Var(selectorFlag{&t.NamespaceSelector}, "namespace-selector", "Look in the namespaces with these labels")
+	flags.BoolVar(&t.IncludeSystemNamespaces, "include-system-namespaces", false, "With -A or --namespace-selector, look in Kubernetes' own namespaces too")
 	textFlag(flags, &t.UID, "uid", "Leave the named object alone unless it has this `uid`")
 	durationFlag(flags, &t.OlderThan, "older-than", "Spare objects younger than this `duration`, such as 7d")
 	textFlag(flags, &t.CreatedBefore, "created-before", "Spare objects created at or after this RFC 3339 `time`")
 	textFlag(flags, &t.Where, "where", "Spare objects for which this CEL `expression` over object is not true")
+	textFlag(flags, &t.DueAt, "due-at", "Spare objects whose time, given by this CEL `expression` over object, has not come")
+	flags.BoolVar(&t.OwnerMissing, "owner-missing", false, "Take only objects whose owners are all gone")
+	countFlag(flags, &s.keepNewest.Count, "keep-newest", "Spare this many of the newest objects in each namespace and kind")
+	textFlag(flags, &s.keepNewest.PerLabel, "per-label", "Count --keep-newest for each value of the label with this `key`")
+	flags.BoolVar(&s.keepNewest.PerOwner, "per-owner", false, "Count --keep-newest for each controlling owner")
 
 	countFlag(flags, &s.common.MaxTargets, "max-targets", "Change nothing if more objects than this would change (default 100)")
 	countFlag(flags, &s.common.MaxPerMinute, "max-per-minute", "Change no more objects than this in any minute")
@@ -45,6 +55,13 @@ func addSpecFlags(cmd *cobra.Command, s *specFlags) {
 	textFlag(flags, &s.name, "name", "For -o manifest, the removal's `name`")
 	addRunFlags(cmd, &s.runOptions, formatManifest)
 	addBackupFlag(cmd, &s.runOptions)
+}
+
+// addKindFlags is for the commands that take a TYPE.
+func addKindFlags(cmd *cobra.Command, s *specFlags) {
+	cmd.Long += "\n\nTYPE may be several types with commas between them, and patterns such as '*.example.com'."
+	cmd.Flags().StringSliceVar(&s.exceptKinds, "except-kinds", nil, "Take these `types` or patterns out of TYPE")
+	cmd.Flags().BoolVar(&s.target.IncludeClusterScoped, "include-cluster-scoped", false, "Let a pattern in TYPE match cluster-scoped kinds too")
 }
 
 // deleteFlags are spec.delete, under kubectl's names.
@@ -93,22 +110,65 @@ func (s *specFlags) splitTarget(args []string) (typed, name string, rest []strin
 	return typed, name, args[n:], err
 }
 
-// resolveTarget completes the flags' target with the kind, the name and the namespace.
+// wholeTarget reads arguments that are a target and nothing more. After TYPE NAME there may be more names.
+func (p *plugin) wholeTarget(cmd *cobra.Command, s *specFlags, args []string) (v1alpha1.Target, error) {
+	typed, name, rest, err := s.splitTarget(args)
+	if err != nil {
+		return v1alpha1.Target{}, err
+	}
+	for _, more := range rest {
+		if s.selects() || strings.Contains(args[0]+more, "/") {
+			return v1alpha1.Target{}, usagef("unexpected argument %q; name objects as TYPE/NAME or TYPE NAME..., or use -l or --all", more)
+		}
+	}
+	target, err := p.resolveTarget(cmd, s, typed, name)
+	if len(rest) > 0 {
+		target.Name, target.Names = "", new(sets.List(sets.New(rest...).Insert(name)))
+	}
+	return target, err
+}
+
+// resolveTarget completes the flags' target with the kinds, the name and the namespace.
 func (p *plugin) resolveTarget(cmd *cobra.Command, s *specFlags, typed, name string) (v1alpha1.Target, error) {
 	client, err := p.client(cmd)
 	if err != nil {
 		return v1alpha1.Target{}, err
 	}
-	r, err := resolveType(cmd.Context(), client, typed)
-	if err != nil {
-		return v1alpha1.Target{}, err
+	var (
+		kinds = strings.Split(typed, ",")
+		// like stands for them all in placeTarget.
+		like kube.Resource
+	)
+	for i, kind := range kinds {
+		r := kube.Resource{Namespaced: true}
+		if !strings.Contains(kind, "*") {
+			if r, err = resolveType(cmd.Context(), client, kind); err != nil {
+				return v1alpha1.Target{}, err
+			}
+			kinds[i] = r.GroupResource().String()
+		}
+		if !like.Namespaced {
+			like = r
+		}
 	}
-	return p.placeTarget(s, r, name)
+	target, err := p.placeTarget(s, like, name)
+	if strings.ContainsAny(typed, ",*") {
+		target.APIVersion, target.Kind, target.Kinds = "", "", &kinds
+	}
+	return target, err
 }
 
 func (p *plugin) placeTarget(s *specFlags, r kube.Resource, name string) (target v1alpha1.Target, err error) {
 	target = s.target
 	target.APIVersion, target.Kind, target.Name = r.GroupVersion().String(), r.Kind, name
+	if s.exceptKinds != nil {
+		target.ExceptKinds = &s.exceptKinds
+	}
+	if s.keepNewest.Count > 0 {
+		target.KeepNewest = &s.keepNewest
+	} else if s.keepNewest != (v1alpha1.KeepNewest{}) {
+		return target, usagef("--per-label and --per-owner need --keep-newest")
+	}
 	target.AllNamespaces = target.AllNamespaces && r.Namespaced // kubectl, too, lets -A pass for a cluster-scoped kind.
 	target.Namespace, err = p.namespace(!r.Namespaced || target.AllNamespaces || target.NamespaceSelector != nil)
 	return target, err
@@ -146,7 +206,7 @@ func (p *plugin) chooseHome(cmd *cobra.Command, s *specFlags, removal v1alpha1.R
 	case s.common.ServiceAccountName != "":
 		home, err = p.namespace(false)
 	case home == "" || s.output != formatManifest:
-	case p.isTerminating(cmd, home): // Nothing can be created there.
+	case removal.GetTarget().IncludeClusterScoped, p.isTerminating(cmd, home): // It would be refused there.
 		home = ""
 	default:
 		comment = []string{fmt.Sprintf("Applied, this has the edit role's rights. For more, set serviceAccountName, or move it to namespace %s.", p.operatorNamespace)}

@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"slices"
+	"time"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/leftovers"
+	"excise.dev/excise/internal/pattern"
+	"excise.dev/excise/internal/words"
+)
+
+const (
+	// maxNames is the most that target.names takes.
+	maxNames = 1000
+	// usualMaxTargets is the default of maxTargets.
+	usualMaxTargets = 100
+)
+
+// leftoverSteps are the removals that clear a domain. They run side by side: one that a dead webhook refuses tries
+// again until another has deleted that webhook.
+func leftoverSteps(found *leftovers.Report, operatorNamespace string) []step {
+	var (
+		steps                  []step
+		crds, anywhere, atHome []leftovers.Trace
+		foreign                []string
+	)
+	for _, t := range found.Traces {
+		switch t.Role {
+		case leftovers.Webhooks, leftovers.APIService:
+			steps = append(steps, deleteServed(t))
+		case leftovers.Definition:
+			crds = append(crds, t)
+		case leftovers.Instance:
+			foreign = append(foreign, t.Foreign...)
+			continue
+		}
+		if t.Object.Namespace == operatorNamespace {
+			atHome = append(atHome, t)
+		} else {
+			anywhere = append(anywhere, t)
+		}
+	}
+	for some := range slices.Chunk(crds, maxNames) {
+		steps = append(steps, deleteDefinitions(found, some, foreign))
+	}
+	everyKind := v1alpha1.Target{Kinds: &[]string{"*"}, ExceptKinds: &[]string{"*." + found.Domain}}
+	wide, home := everyKind, everyKind
+	wide.IncludeClusterScoped, wide.Selection = true, v1alpha1.Selection{All: true, AllNamespaces: true, IncludeSystemNamespaces: true}
+	home.Selection = v1alpha1.Selection{All: true, Namespace: operatorNamespace} // allNamespaces never reaches it.
+	steps = slices.Concat(steps, takeMarks(found.Domain, wide, anywhere), takeMarks(found.Domain, home, atHome))
+	for i := range steps {
+		steps[i].CommentedOut = steps[i].CommentedOut || found.Alive() != ""
+	}
+	return steps
+}
+
+func deleteServed(t leftovers.Trace) step {
+	s := step{
+		Comment: []string{"Delete " + t.Ref().String() + "."},
+		Removal: &v1alpha1.ResourceRemoval{Spec: v1alpha1.ResourceRemovalSpec{Target: targetOf(t.Ref())}},
+	}
+	if s.CommentedOut = !goesWhole(t); s.CommentedOut {
+		s.Comment = append(s.Comment, "That would also delete the "+words.Named("webhook", t.Foreign)+" of other domains; better edit it.")
+	} else if t.Role == leftovers.Webhooks {
+		s.Comment = append(s.Comment, "If it keeps kubectl from applying this manifest, use: kubectl excise run -f")
+	}
+	return s
+}
+
+func deleteDefinitions(found *leftovers.Report, crds []leftovers.Trace, foreign []string) step {
+	var (
+		names, finalizers []string
+		newest            time.Time
+	)
+	for _, t := range crds {
+		if names = append(names, t.Object.Name); t.Object.Created.After(newest) {
+			newest = t.Object.Created
+		}
+	}
+	for _, t := range found.Traces {
+		if t.Role == leftovers.Instance || t.Role == leftovers.Definition {
+			finalizers = append(finalizers, t.Finalizers...)
+		}
+	}
+	comment := []string{"Delete these CRDs AND ALL OF THEIR OBJECTS, without the cleanup that the domain's finalizers stand for."}
+	if slices.Sort(foreign); len(foreign) > 0 {
+		comment = append(comment, "It waits for the owners of these finalizers, which it leaves on: "+words.List(slices.Compact(slices.Clone(foreign))))
+	}
+	// createdBefore keeps the manifest off the CRDs of a later installation.
+	fence := v1alpha1.Timestamp(newest.Add(time.Second).UTC().Format(time.RFC3339))
+	return step{Comment: comment, Removal: &v1alpha1.FinalizerRemoval{Spec: v1alpha1.FinalizerRemovalSpec{
+		Target:     targetIn(kube.CRDs, v1alpha1.Selection{Names: &names, CreatedBefore: fence}),
+		Finalizers: domainPatterns(found.Domain, finalizers), Delete: &v1alpha1.DeleteOptions{}, TerminatingFor: "0s", IncludeContents: true,
+		CommonSpec: roomFor(len(names)),
+	}}}
+}
+
+// takeMarks takes the domain's names off objects that stay.
+func takeMarks(domain string, target v1alpha1.Target, traces []leftovers.Trace) (steps []step) {
+	var (
+		finalizers   []string
+		fields       = map[kube.FieldType][]string{}
+		held, marked int
+	)
+	for _, t := range traces {
+		finalizers, held, marked = append(finalizers, t.Finalizers...), held+min(len(t.Finalizers), 1), marked+min(len(t.Fields), 1)
+		for _, f := range t.Fields {
+			fields[f.Type] = append(fields[f.Type], f.Name)
+		}
+	}
+	if held > 0 {
+		steps = append(steps, step{
+			Comment: []string{"Take the domain's finalizers off " + words.Count(held, "object") + ". Those that are terminating may then go."},
+			Removal: &v1alpha1.FinalizerRemoval{Spec: v1alpha1.FinalizerRemovalSpec{
+				Target: target, Finalizers: domainPatterns(domain, finalizers), CommonSpec: roomFor(held),
+			}},
+		})
+	}
+	if marked > 0 {
+		steps = append(steps, step{
+			Comment: []string{"Take the domain's labels, annotations and taints off " + words.Count(marked, "object") + "."},
+			Removal: &v1alpha1.FieldRemoval{Spec: v1alpha1.FieldRemovalSpec{
+				Target: target, CommonSpec: roomFor(marked), Labels: domainPatterns(domain, fields[kube.LabelField]),
+				Annotations: domainPatterns(domain, fields[kube.AnnotationField]), Taints: domainPatterns(domain, fields[kube.TaintField]),
+			}},
+		})
+	}
+	return steps
+}
+
+// domainPatterns matches all of the names. Those without a slash are listed, since *.DOMAIN would also match
+// other.example.org/x.DOMAIN.
+func domainPatterns(domain string, names []string) []string {
+	set := pattern.Set{domain + "/*", "*." + domain + "/*"}
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		if !set.Matches(name) {
+			set = append(set, name)
+		}
+	}
+	return set
+}
+
+// roomFor raises maxTargets, where it must, to what was found and a tenth more.
+func roomFor(n int) v1alpha1.CommonSpec {
+	if n += n / 10; n <= usualMaxTargets {
+		return v1alpha1.CommonSpec{}
+	}
+	return v1alpha1.CommonSpec{MaxTargets: int32(min(n, v1alpha1.MaxTargetsOnce))}
+}
