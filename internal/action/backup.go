@@ -38,7 +38,7 @@ func (e *Executor) Expect(subjects []*Subject) {
 	var writes []backup.Write
 	for _, s := range subjects {
 		// A patch of the last-applied annotation is known only in its turn.
-		if steps := e.Planner.Plan(s).Steps; len(steps) > 0 && steps[0].Refusal == nil && len(steps[0].LastApplied) == 0 {
+		if steps := e.Planner.Plan(s).Steps; len(steps) > 0 && steps[0].Refusal == nil && len(steps[0].LastApplied)+len(steps[0].AppliedFields) == 0 {
 			writes = append(writes, writeOf(s, steps[0]))
 		}
 	}

@@ -93,6 +93,11 @@ func (e *Executor) perform(ctx context.Context, s *Subject, step Step, inside *C
 			return nil, err
 		}
 	}
+	if len(step.AppliedFields) > 0 {
+		if step.Patch, err = e.Client.CutFieldsFromLastApplied(ctx, *s.Resource, s.Object, step.Patch, step.AppliedFields); err != nil {
+			return nil, err
+		}
+	}
 	report, err := e.sendBackedUp(ctx, s, step, inside)
 	if failure, ok := errors.AsType[*kube.Failure](err); ok && failure.Unsure && !e.DryRun {
 		s.Unsure, s.unconfirmed, s.Warnings = true, union(s.unconfirmed, step.Taking), union(s.Warnings, step.Warnings)
@@ -157,11 +162,6 @@ func (e *Executor) sendEdit(ctx context.Context, s *Subject, step Step) (*kube.O
 	}
 	if step.Replaces {
 		return e.replace(ctx, s, step)
-	}
-	if len(step.AppliedFields) > 0 {
-		if step.Patch, err = e.Client.CutFieldsFromLastApplied(ctx, *s.Resource, s.Object, step.Patch, step.AppliedFields); err != nil {
-			return nil, err
-		}
 	}
 	return e.Client.Patch(ctx, *s.Resource, s.Object, step.Patch, detail, e.DryRun)
 }

@@ -216,7 +216,7 @@ func (s *Selection) Excludes(r kube.Resource, o *kube.Object) Exclusion {
 		return Exclusion{Why: "its namespace is out of reach"}
 	case (s.names != nil && !s.names.Has(o.Name)) || (spec.UID != "" && o.UID != spec.UID):
 		return Exclusion{Why: "it is not the object that the target names"}
-	case spec.Name == "" && kube.IsBackup(r, o):
+	case s.names == nil && kube.IsBackup(r, o):
 		return Exclusion{Why: "it is a backup or a staged copy, which only its name selects"}
 	case !s.labels.Matches(labels.Set(o.Labels)):
 		return Exclusion{Why: "its labels do not match target.selector"}

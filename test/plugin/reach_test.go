@@ -27,6 +27,19 @@ var _ = Describe("From the command line", func() {
 		Expect(x.Now().GetLabels()).To(Equal(map[string]string{"d": "e"}))
 	})
 
+	It("restore puts back the fields that were backed up", func() {
+		Pipe(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "x", "labels": {"a": "b"}, "annotations": {"note": "c"}}, "data": {"old": "d"}}`,
+			"apply", "-n", ns, "-f", "-")
+		x, file := Existing("v1", "ConfigMap", ns, "x"), filepath.Join(GinkgoT().TempDir(), "backup")
+		before := x.Now()
+		Excise("fields", "cm/x", "--label=a", "--annotation=note", "--key=old", "-n", ns, "--backup", file, "--yes").Exits(0)
+		Expect(x.Now().GetLabels()).To(BeEmpty())
+		Excise("restore", "-f", file, "--yes").Exits(0)
+		Expect(x.Now().GetLabels()).To(Equal(before.GetLabels()))
+		Expect(x.Now().GetAnnotations()).To(Equal(before.GetAnnotations()))
+		Expect(x.Now().Object["data"]).To(Equal(before.Object["data"]))
+	})
+
 	It("delete takes several names, patterns, and the newest to keep", func() {
 		for _, name := range []string{"a", "b", "c"} {
 			ConfigMap(ns, name, "labels: {app: web}")

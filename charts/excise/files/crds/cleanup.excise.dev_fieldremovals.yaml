@@ -87,6 +87,22 @@ spec:
                 minItems: 1
                 type: array
                 x-kubernetes-list-type: atomic
+              backup:
+                description: |-
+                  backup stores what each write will destroy before that write is made, for kubectl excise restore. It copies
+                  Secret values too, into Secrets in the removal's namespace, so do not set it to remove a value that has leaked.
+                properties:
+                  ttl:
+                    default: 7d
+                    description: ttl is how long the operator keeps a backup after
+                      it last added to it. A local run's file is never deleted.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ns|us|µs|ms|s|m|h|d))+$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be more than zero
+                      rule: self.matches('[1-9]')
+                type: object
               configMapKeys:
                 description: configMapKeys are keys of a ConfigMap's data and binaryData,
                   or patterns.
