@@ -1,5 +1,5 @@
 ARG BUILDER_IMAGE=docker.io/library/golang:1.26
-ARG BASE_IMAGE=gcr.io/distroless/static-debian12:nonroot
+ARG BASE_IMAGE=gcr.io/distroless/static-debian13:nonroot
 
 # Go cross-compiles, so the builder runs natively whatever the target platform is.
 FROM --platform=$BUILDPLATFORM ${BUILDER_IMAGE} AS build

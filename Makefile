@@ -1,6 +1,10 @@
 VERSION := $(shell awk '$$1 == "appVersion:" { print $$2 }' charts/excise/Chart.yaml)
 LDFLAGS := -s -w -X main.version=$(VERSION)
 IMAGE ?= excise:$(VERSION)
+IMAGE_TAR ?= dist/excise_$(VERSION)_image.tar
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+# Where you will serve the plugin's archives, for the krew manifest. None is published.
+DOWNLOAD_URL ?= https://downloads.example.com/excise/v$(VERSION)
 # Each process of the end-to-end suite runs a control plane of its own.
 PROCS ?= 4
 SCHEDULES ?= 200
@@ -16,7 +20,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .DEFAULT_GOAL := help
 .PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-upgrade test-faults faults fuzz bench \
-	generate verify lint image image-test dist
+	generate verify lint image image-test dist bin/dist push
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' Makefile
@@ -56,7 +60,7 @@ test-unit:
 test-integration: binaries
 	go test -count=1 ./test/integration/
 
-test-e2e: dist bin/ginkgo
+test-e2e: bin/dist bin/ginkgo
 	bin/ginkgo --procs=$(PROCS) --timeout=20m $(if $(FOCUS),--focus='$(FOCUS)') ./test/e2e/
 
 test-plugin: binaries plugin bin/ginkgo
@@ -90,6 +94,7 @@ verify: bin/controller-gen ## Fail if a generated file or go.mod is stale.
 
 lint: bin/golangci-lint ## Run go vet, golangci-lint and helm lint.
 	go vet ./...
+	go -C hack/tools/release vet ./...
 	bin/golangci-lint run
 	"$$(hack/binaries.sh)/helm" lint --strict charts/excise
 
@@ -99,11 +104,27 @@ image: ## Build the image IMAGE with docker.
 image-test: bin/cluster ## Build the Dockerfile with buildah from local base images, and run it as a pod would.
 	VERSION=$(VERSION) bin/cluster run -no-operator hack/image-test.sh
 
-dist: binaries build ## Put the packaged chart, install.yaml and both programs in dist/.
-	rm -rf dist && mkdir dist
-	cp bin/excise bin/kubectl-excise dist/
-	"$$(hack/binaries.sh)/helm" package charts/excise --destination dist
-	"$$(hack/binaries.sh)/kubectl" kustomize config/default >dist/install.yaml
+dist: ## Put the plugin's archives for PLATFORMS, the image, the chart and install.yaml in dist/.
+# The suites test a release of their own, for this machine alone.
+bin/dist: override PLATFORMS = $(shell go env GOOS)/$(shell go env GOARCH)
+dist bin/dist: binaries build bin/pack
+	for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/} programs=./cmd/kubectl-excise; [ $$os != linux ] || programs=./cmd/...; \
+		GOOS=$$os GOARCH=$$arch go build -ldflags "$(LDFLAGS)" -o bin/platforms/$${os}_$$arch/ $$programs || exit; done
+	rm -rf $@ && mkdir $@
+	cp bin/excise bin/kubectl-excise $@/
+	"$$(hack/binaries.sh)/helm" package charts/excise --destination $@
+	"$$(hack/binaries.sh)/kubectl" kustomize config/default >$@/install.yaml
+	bin/pack -version=$(VERSION) -download-url='$(DOWNLOAD_URL)' -programs=bin/platforms -out=$@ $(PLATFORMS)
+
+push: bin/pack ## Push the image that make dist made, as IMAGE. It needs no Docker.
+	$(if $(filter file,$(origin IMAGE)),$(error Say where to push: make push IMAGE=registry.example.com/excise:$(VERSION)))
+	$(if $(wildcard $(IMAGE_TAR)),,$(error $(IMAGE_TAR) is missing; run make dist, with a Linux platform))
+	@layout=$$(mktemp -d) && trap 'rm -rf "$$layout"' EXIT && tar -xf $(IMAGE_TAR) -C "$$layout" && bin/crane push "$$layout" '$(IMAGE)'
+
+# This makes bin/crane too.
+bin/pack: hack/tools/release/go.mod $(wildcard hack/tools/release/pack/*.go)
+	go -C hack/tools/release build -o ../../../bin/ tool && touch $@
 
 bin/controller-gen: hack/tools/codegen/go.mod
 	go -C hack/tools/codegen build -o ../../../bin/ tool && touch $@

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	_ "time/tzdata" // target.where can name a time zone, and the image has no files for them.
 
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"

@@ -67,7 +67,7 @@ var _ = Describe("An installation", func() {
 
 	It("works from a copy of dist, by the packaged chart and by install.yaml", func() {
 		dist := GinkgoT().TempDir()
-		Expect(os.CopyFS(dist, os.DirFS(filepath.Join(Cluster.Root, "dist")))).To(Succeed(), "make dist makes it")
+		Expect(os.CopyFS(dist, os.DirFS(filepath.Join(Cluster.Root, "bin", "dist")))).To(Succeed(), "make bin/dist makes it")
 		binary := filepath.Join(dist, "excise")
 		printed, err := exec.Command(binary, "--version").Output()
 		Expect(err).NotTo(HaveOccurred())
