@@ -37,6 +37,20 @@ func registerMetrics(hub *watch.Hub) error {
 	return errors.Join(registry.Register(objects), registry.Register(runDuration), registry.Register(stalled.gauge), registry.Register(watches))
 }
 
+// startSeries exports a kind's counters at zero. Prometheus sees no increase in a series that is born above zero, and
+// so would miss the first burst.
+func startSeries(kind string) {
+	for _, outcome := range []v1alpha1.Outcome{
+		v1alpha1.OutcomeRemoved, v1alpha1.OutcomeDeleted, v1alpha1.OutcomePlanned, v1alpha1.OutcomeAlreadyAbsent, v1alpha1.OutcomeNotFound,
+		v1alpha1.OutcomeReplaced, v1alpha1.OutcomeProtected, v1alpha1.OutcomeSkipped, v1alpha1.OutcomeBlocked,
+	} {
+		objects.WithLabelValues(kind, string(outcome))
+	}
+	for _, reason := range []v1alpha1.Reason{v1alpha1.ReasonCompleted, v1alpha1.ReasonNothingToRemove, v1alpha1.ReasonDryRun} {
+		runDuration.WithLabelValues(kind, string(reason))
+	}
+}
+
 type stalledKey struct {
 	kind    string
 	removal types.NamespacedName

@@ -113,6 +113,7 @@ func register[T any, R interface {
 		return err
 	}
 	r := &reconciler{host: shared, kind: gvk.Kind, newRemoval: func() v1alpha1.Removal { return R(new(T)) }}
+	startSeries(r.kind)
 	r.runs.all = map[types.NamespacedName]*runState{}
 	// Asking for the informer now makes a missing CRD an error at the start, and keeps a standby replica warm.
 	if _, err := mgr.GetCache().GetInformer(context.Background(), r.newRemoval()); err != nil {

@@ -35,6 +35,8 @@ defaultAccounts:
 impersonation:
   # The names, in any namespace, that serviceAccountName may have. "*" allows all, and [] only the default accounts.
   serviceAccountNames: ["*"]
+  # Lets the operator use only the verbs that Excise needs while it acts as another account. Needs Kubernetes 1.36.
+  constrained: false
 
 admissionPolicy:
   # Without the policy, whoever may write a removal may act as any account that the operator can impersonate.
@@ -56,11 +58,13 @@ metrics:
   port: 8443
   # HTTPS, for clients that are bound to the ClusterRole <name>:metrics-reader.
   secure: true
+  # With secure, this also adds an account that may read only metrics, and a Secret with its token for Prometheus.
   serviceMonitor:
     enabled: false
     interval: 30s
     labels: {}
 
+# The operator keeps Go's memory under 90% of limits.memory, unless extraEnv sets GOMEMLIMIT.
 resources:
   requests:
     cpu: 50m

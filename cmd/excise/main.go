@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"runtime/debug"
+	"strconv"
 	_ "time/tzdata" // target.where can name a time zone, and the image has no files for them.
 
 	"github.com/go-logr/logr"
@@ -61,6 +63,10 @@ func run() error {
 		return errors.New("--concurrency must be at least 1")
 	}
 
+	if err := limitMemory(); err != nil {
+		return err
+	}
+
 	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-*verbosity)}))
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
@@ -83,4 +89,19 @@ func run() error {
 	}
 	logger.Info("Starting", "version", version, "go", runtime.Version(), "namespace", options.Namespace)
 	return mgr.Start(signals.SetupSignalHandler())
+}
+
+// limitMemory has Go collect garbage harder before the container's limit is reached, and leaves a tenth for what Go
+// does not count. The chart cannot set GOMEMLIMIT to that itself, as the downward API does no arithmetic.
+func limitMemory() error {
+	text := os.Getenv("POD_MEMORY_LIMIT")
+	if text == "" || os.Getenv("GOMEMLIMIT") != "" {
+		return nil
+	}
+	limit, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || limit <= 0 {
+		return fmt.Errorf("POD_MEMORY_LIMIT is %q; it must be a positive number of bytes", text)
+	}
+	debug.SetMemoryLimit(limit - limit/10)
+	return nil
 }

@@ -102,7 +102,7 @@ rules:
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [serviceaccounts]
-  verbs: [impersonate]
+  verbs: ["impersonate"]
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]
   verbs: [create]
@@ -231,11 +231,11 @@ rules:
 - apiGroups: [""]
   resources: [serviceaccounts]
   resourceNames: ["excise-admin"]
-  verbs: [impersonate]
+  verbs: ["impersonate"]
 - apiGroups: [""]
   resources: [serviceaccounts]
   resourceNames: ["excise-editor"]
-  verbs: [impersonate]
+  verbs: ["impersonate"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -322,6 +322,11 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: POD_MEMORY_LIMIT
+          valueFrom:
+            resourceFieldRef:
+              resource: limits.memory
+              divisor: "1"
         ports:
         - name: health
           containerPort: 8081
@@ -405,6 +410,50 @@ spec:
       'editors.cleanup.excise.dev in namespace ' + request.namespace
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "excise-warnings"
+  labels:
+    app.kubernetes.io/name: excise
+    app.kubernetes.io/instance: "excise"
+    app.kubernetes.io/version: "0.1.0"
+    cleanup.excise.dev/protect: "true"
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [cleanup.excise.dev]
+      apiVersions: ["*"]
+      operations: [CREATE, UPDATE]
+      resources: [finalizerremovals, secretkeyremovals, resourceremovals]
+  variables:
+  - name: annotations
+    expression: object.metadata.?annotations.orValue({})
+  - name: strippedByFlux
+    expression: >-
+      oldObject != null && request.options.?fieldManager.orValue('').startsWith('kubectl') &&
+      'kustomize.toolkit.fluxcd.io/name' in object.metadata.?labels.orValue({}) &&
+      variables.annotations[?'kustomize.toolkit.fluxcd.io/reconcile'].orValue('') != 'disabled' &&
+      variables.annotations[?'kustomize.toolkit.fluxcd.io/ssa'].orValue('').lowerAscii() in ['', 'override']
+  - name: brake
+    expression: "'kubectl excise suspend -n ' + request.namespace + ' ' + request.resource.resource + '/' + request.name"
+  validations:
+  - expression: >-
+      !(variables.strippedByFlux && object.spec.?suspend.orValue(false) && !oldObject.spec.?suspend.orValue(false))
+    messageExpression: >-
+      'the next Flux sync takes spec.suspend off again, and the removal then runs; set it in Git, or stop the removal with: ' + variables.brake
+  - expression: >-
+      !(variables.strippedByFlux && object.spec.?dryRun.orValue(false) && !oldObject.spec.?dryRun.orValue(false))
+    messageExpression: >-
+      'the next Flux sync takes spec.dryRun off again, and the removal then runs; set it in Git, or stop the removal with: ' + variables.brake
+  - expression: >-
+      oldObject != null || !('helm.sh/hook' in variables.annotations) ||
+      !variables.annotations[?'helm.sh/hook-delete-policy'].orValue('').contains('hook-succeeded')
+    message: >-
+      with the delete policy hook-succeeded, Helm deletes this removal before it has done its work, and still reports success;
+      take that policy off, or make the hook a Job that runs kubectl-excise
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: "excise"
@@ -416,3 +465,16 @@ metadata:
 spec:
   policyName: "excise"
   validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "excise-warnings"
+  labels:
+    app.kubernetes.io/name: excise
+    app.kubernetes.io/instance: "excise"
+    app.kubernetes.io/version: "0.1.0"
+    cleanup.excise.dev/protect: "true"
+spec:
+  policyName: "excise-warnings"
+  validationActions: [Warn]

@@ -20,7 +20,12 @@ groups:
     annotations:
       summary: Excise keeps failing to read removals or write their status; see its log
   - alert: ExciseHasNoLeader
-    expr: absent(leader_election_master_status{job="excise"} == 1)
+    # With leader election off there is no such metric, and a replica that is up is at work.
+    expr: |
+      absent(
+        leader_election_master_status{job="excise"} == 1
+        or (up{job="excise"} == 1 unless on (instance) leader_election_master_status{job="excise"})
+      )
     for: 10m
     labels: {severity: warning}
     annotations:

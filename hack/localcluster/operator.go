@@ -94,7 +94,7 @@ func (c *Cluster) Token(namespace, name string) (string, error) {
 	return reply.Status.Token, nil
 }
 
-// StartOperator runs the operator with the arguments of its Deployment and a token of its ServiceAccount, and
+// StartOperator runs the operator with the arguments and environment of its Deployment and a token of its ServiceAccount, and
 // returns once it is ready.
 func (c *Cluster) StartOperator(options OperatorOptions) (*Operator, error) {
 	namespace := cmp.Or(options.Namespace, Namespace)
@@ -122,6 +122,13 @@ func (c *Cluster) StartOperator(options OperatorOptions) (*Operator, error) {
 	args := slices.Concat(pod.Containers[0].Args,
 		[]string{"--metrics-bind-address=" + operator.MetricsAddress, "--health-probe-bind-address=" + operator.HealthAddress}, options.Args)
 	env := []string{"KUBECONFIG=" + kubeconfig, "POD_NAMESPACE=" + namespace}
+	for _, variable := range pod.Containers[0].Env {
+		if from := variable.ValueFrom; from == nil {
+			env = append(env, variable.Name+"="+variable.Value)
+		} else if from.ResourceFieldRef != nil && from.ResourceFieldRef.Resource == "limits.memory" {
+			env = append(env, fmt.Sprintf("%s=%d", variable.Name, pod.Containers[0].Resources.Limits.Memory().Value()))
+		}
+	}
 	if operator.Process, err = start(c.Path(name+".log"), env, binary, args...); err != nil {
 		return nil, fmt.Errorf("starting the operator; make build makes it: %w", err)
 	}

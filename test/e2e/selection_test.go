@@ -166,7 +166,10 @@ var _ = Describe("The guards", func() {
 	It("keep the system namespaces and Excise's own installation", func() {
 		Kubectl("label", "clusterrole", "excise:view", "cleanup.excise.dev/protect-")
 		DeferCleanup(Kubectl, "label", "clusterrole", "excise:view", "cleanup.excise.dev/protect=true", "--field-manager=helm")
+		Kubectl("label", "validatingadmissionpolicy", "excise-warnings", "cleanup.excise.dev/protect-")
+		DeferCleanup(Kubectl, "label", "validatingadmissionpolicy", "excise-warnings", "cleanup.excise.dev/protect=true", "--field-manager=helm")
 		targets := []string{
+			"admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, name: excise-warnings",
 			"apiextensions.k8s.io/v1, kind: crd, name: resourceremovals.cleanup.excise.dev",
 			"admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, name: excise",
 			"admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, name: excise",

@@ -27,6 +27,7 @@ var _ = Describe("The chart", func() {
 	},
 		Entry("an unknown key", "replicas=2", "replicas"),
 		Entry("an unknown nested key", "defaultAccounts.admin.enable=false", "enable"),
+		Entry("a word for a switch", "impersonation.constrained=maybe", "constrained"),
 		Entry("a value out of range", "concurrency=0", "concurrency"),
 		Entry("several replicas that would all work", "replicaCount=2,leaderElection.enabled=false", "leaderElection"),
 	)

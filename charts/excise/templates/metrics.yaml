@@ -23,6 +23,25 @@ rules:
   verbs: [get]
 {{- end }}
 {{- if .Values.metrics.serviceMonitor.enabled }}
+{{- $scraper := printf "%s-scraper" $name }}
+{{- if .Values.metrics.secure }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "excise.meta" (list . $scraper) | nindent 2 }}
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "excise.meta" (list . $scraper) | nindent 2 }}
+  annotations:
+    kubernetes.io/service-account.name: {{ $scraper | quote }}
+type: kubernetes.io/service-account-token
+---
+{{ include "excise.binding" (list . (printf "%s:scraper" $name) "ClusterRole" (printf "%s:metrics-reader" $name) $scraper) }}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -41,7 +60,10 @@ spec:
     interval: {{ .Values.metrics.serviceMonitor.interval }}
     {{- if .Values.metrics.secure }}
     scheme: https
-    bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+    authorization:
+      credentials:
+        name: {{ $scraper | quote }}
+        key: token
     {{- /* The operator makes its own certificate at each start. */}}
     tlsConfig:
       insecureSkipVerify: true

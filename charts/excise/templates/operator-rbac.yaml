@@ -1,5 +1,11 @@
 {{- $name := include "excise.name" . }}
 {{- $operator := printf "%s:operator" $name }}
+{{- $constrained := .Values.impersonation.constrained | default false }}
+{{- if and $constrained (semverCompare "<1.36.0-0" .Capabilities.KubeVersion.Version) }}
+{{- fail (printf "impersonation.constrained needs Kubernetes 1.36 or later, and this is %s" .Capabilities.KubeVersion.Version) }}
+{{- end }}
+{{- $accountGroup := ternary "authentication.k8s.io" "" $constrained | quote }}
+{{- $impersonate := ternary "impersonate:serviceaccount" "impersonate" $constrained | quote }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -33,12 +39,29 @@ rules:
   resourceNames: [{{ $name | quote }}]
   verbs: [get, list, watch]
 {{- with .Values.impersonation.serviceAccountNames }}
-- apiGroups: [""]
+- apiGroups: [{{ $accountGroup }}]
   resources: [serviceaccounts]
   {{- if not (has "*" .) }}
   resourceNames: {{ toJson . }}
   {{- end }}
-  verbs: [impersonate]
+  verbs: [{{ $impersonate }}]
+{{- end }}
+{{- if $constrained }}
+{{- /* All that the operator ever asks for as another account. */}}
+- apiGroups: ["*"]
+  resources: ["*"]
+  verbs:
+  {{- range list "get" "list" "watch" "patch" "delete" }}
+  - impersonate-on:serviceaccount:{{ . }}
+  {{- end }}
+- apiGroups: [""]
+  resources: [namespaces/finalize]
+  verbs: ["impersonate-on:serviceaccount:update"]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: ["impersonate-on:serviceaccount:create"]
+- nonResourceURLs: [/api, /api/*, /apis, /apis/*]
+  verbs: ["impersonate-on:serviceaccount:get"]
 {{- end }}
 {{- if and .Values.metrics.enabled .Values.metrics.secure }}
 - apiGroups: [authentication.k8s.io]
@@ -68,10 +91,10 @@ rules:
   verbs: [create, patch]
 {{- range $account := list "admin" "editor" }}
 {{- if (get $.Values.defaultAccounts $account).enabled }}
-- apiGroups: [""]
+- apiGroups: [{{ $accountGroup }}]
   resources: [serviceaccounts]
   resourceNames: ["{{ $name }}-{{ $account }}"]
-  verbs: [impersonate]
+  verbs: [{{ $impersonate }}]
 {{- end }}
 {{- end }}
 ---
