@@ -13,13 +13,14 @@ BINDIR ?= $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPA
 RELEASED := adadb1c
 
 # KUBE_BIN_DIR names a folder with the control plane's binaries; KUBE_FROM_SOURCE=1 builds them from Go modules.
-export KUBE_BIN_DIR KUBE_FROM_SOURCE
+# KUBE_VERSION fetches that version from conda-forge. CHART_VALUES is what the end-to-end suite gives helm --set.
+export KUBE_BIN_DIR KUBE_FROM_SOURCE KUBE_VERSION CHART_VALUES
 # Everything is built as the image builds it, so the tests run the binary that ships and each package compiles once.
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .DEFAULT_GOAL := help
-.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-upgrade test-faults faults fuzz bench \
+.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-clients test-oldest test-newest test-upgrade test-faults faults fuzz bench \
 	generate verify lint image image-test dist bin/dist push
 
 help: ## List the targets.
@@ -65,6 +66,16 @@ test-e2e: bin/dist bin/ginkgo
 
 test-plugin: binaries plugin bin/ginkgo
 	bin/ginkgo --procs=$(PROCS) --timeout=15m $(if $(FOCUS),--focus='$(FOCUS)') ./test/plugin/
+
+test-clients: export KUBE_FROM_SOURCE = 1
+test-clients: dist bin/ginkgo bin/kustomize-controller bin/validate-krew-manifest ## Test with Flux, Helm 3 and 4, promtool and krew, on the newest Kubernetes. Slow.
+	bin/ginkgo --procs=2 --timeout=20m $(if $(FOCUS),--focus='$(FOCUS)') ./test/clients/ -- -clients="$$(hack/clients.sh)"
+
+test-oldest: ## Run the end-to-end suite on the oldest Kubernetes that Excise supports.
+	$(MAKE) test-e2e KUBE_VERSION=1.30.3
+
+test-newest: ## Run the end-to-end suite on the newest Kubernetes, with constrained impersonation.
+	$(MAKE) test-e2e KUBE_FROM_SOURCE=1 CHART_VALUES=impersonation.constrained=true
 
 test-upgrade: binaries build bin/released-$(RELEASED) ## Upgrade from the last release in mid-run, and compare the Go API.
 	go test -count=1 ./test/upgrade/ -released=bin/released-$(RELEASED)
@@ -137,3 +148,9 @@ bin/apidiff: hack/tools/apidiff/go.mod
 
 bin/ginkgo: hack/tools/ginkgo/go.mod
 	go -C hack/tools/ginkgo build -o ../../../bin/ tool && touch $@
+
+bin/kustomize-controller: hack/tools/flux/go.mod
+	go -C hack/tools/flux build -ldflags "-s -w" -o ../../../bin/ tool && touch $@
+
+bin/validate-krew-manifest: hack/tools/krew/go.mod
+	go -C hack/tools/krew build -o ../../../bin/ tool && touch $@

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Prints a folder that has etcd, kube-apiserver, kube-controller-manager, kubectl and helm, fetching them if need be.
 # It takes the first of: the folder in KUBE_BIN_DIR; conda-forge; a build from Go modules (KUBE_FROM_SOURCE=1 forces it).
+# KUBE_VERSION asks for that version, from conda-forge and nowhere else.
 set -euo pipefail
 
 tools=$(cd "$(dirname "$0")/tools" && pwd)
 cache=${EXCISE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/excise}
-conda_version=1.34.3
+conda_version=${KUBE_VERSION:-1.34.3}
 
 missing_in() {
   for program in etcd kube-apiserver kube-controller-manager kubectl helm; do
@@ -53,6 +54,11 @@ from_source() {
     CGO_ENABLED=0 go -C "$tools/helm" build -o "$1/bin/" tool
 }
 
+if [ -n "${KUBE_VERSION:-}" ]; then
+  provide "$cache/conda-$conda_version" from_conda && exit
+  echo "Kubernetes $KUBE_VERSION could not be fetched from conda-forge; that needs micromamba, mamba or conda on PATH." >&2
+  exit 1
+fi
 if [ -z "${KUBE_FROM_SOURCE:-}" ]; then
   if [ -n "${KUBE_BIN_DIR:-}" ]; then
     missing=$(missing_in "$KUBE_BIN_DIR")

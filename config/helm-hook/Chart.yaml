@@ -1,4 +1,4 @@
 apiVersion: v2
 name: helm-hook
-description: A sample of a hook that waits for a removal
+description: A sample of a hook that removes an object, and fails the release if it cannot
 version: 0.1.0

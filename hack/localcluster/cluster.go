@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -51,6 +52,7 @@ type Cluster struct {
 
 	apiArgs                      []string
 	etcd, apiServer, controllers *Process
+	moreAPIServers               []*Process
 	operators                    []*Operator
 }
 
@@ -206,8 +208,12 @@ func (c *Cluster) startAPIServer() (err error) {
 	if c.apiServer, err = c.server("kube-apiserver", c.apiArgs...); err != nil {
 		return err
 	}
-	return c.apiServer.await(func() error {
-		return c.Clientset.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(context.Background()).Error()
+	return awaitReady(c.apiServer, c.Clientset)
+}
+
+func awaitReady(apiServer *Process, clientset *kubernetes.Clientset) error {
+	return apiServer.await(func() error {
+		return clientset.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(context.Background()).Error()
 	})
 }
 
@@ -217,13 +223,35 @@ func (c *Cluster) RestartAPIServer() error {
 	return c.startAPIServer()
 }
 
+// AddAPIServer starts another API server on the same etcd, and returns it and its URL.
+func (c *Cluster) AddAPIServer() (*Process, string, error) {
+	port, err := freePort()
+	if err != nil {
+		return nil, "", err
+	}
+	config := rest.CopyConfig(c.Config)
+	config.Host = "https://" + address(port)
+	clientset, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, "", err
+	}
+	server, err := c.server("kube-apiserver", append(slices.Clone(c.apiArgs), "--secure-port="+strconv.Itoa(port))...)
+	if err != nil {
+		return nil, "", err
+	}
+	c.moreAPIServers = append(c.moreAPIServers, server)
+	return server, config.Host, awaitReady(server, clientset)
+}
+
 // Stop ends everything that was started for the cluster, and removes its folder.
 func (c *Cluster) Stop() error {
 	for _, operator := range c.operators {
 		operator.Kill()
 	}
 	c.controllers.Kill()
-	c.apiServer.Kill()
+	for _, server := range append(c.moreAPIServers, c.apiServer) {
+		server.Kill()
+	}
 	c.etcd.Kill()
 	return os.RemoveAll(c.Dir)
 }

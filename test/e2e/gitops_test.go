@@ -21,16 +21,6 @@ import (
 	. "excise.dev/excise/test/support"
 )
 
-// writeChart makes a chart with one template.
-func writeChart(template string) string {
-	GinkgoHelper()
-	dir := GinkgoT().TempDir()
-	Expect(os.Mkdir(filepath.Join(dir, "templates"), 0o700)).To(Succeed())
-	Expect(os.WriteFile(filepath.Join(dir, "Chart.yaml"), []byte("apiVersion: v2\nname: app\nversion: 1.0.0\n"), 0o600)).To(Succeed())
-	Expect(os.WriteFile(filepath.Join(dir, "templates", "all.yaml"), []byte("# app\n"+template), 0o600)).To(Succeed())
-	return dir
-}
-
 func readFile(path string) string {
 	GinkgoHelper()
 	content, err := os.ReadFile(filepath.Join(Cluster.Root, path))
@@ -50,38 +40,28 @@ var _ = Describe("GitOps", func() {
 	})
 
 	It("helm install --wait succeeds on a finished removal, and fails early on a stalled one", func() {
-		Helm("install", "good", writeChart(manifest("good")), "-n", ns, "--wait")
+		Helm("install", "good", WriteChart(manifest("good")), "-n", ns, "--wait")
 		Expect(good.Exists()).To(BeFalse())
-		_, err := Cluster.Run("", "helm", "install", "bad", writeChart(manifest("bad")), "-n", ns, "--wait", "--timeout=1h")
+		_, err := Cluster.Run("", "helm", "install", "bad", WriteChart(manifest("bad")), "-n", ns, "--wait", "--timeout=1h")
 		Expect(err).To(MatchError(mention("bad", "Failed")))
 	})
 
-	It("a Helm hook that is a removal is not waited for, so the recipe waits with kubectl", func() {
+	It("a Helm hook that is a removal is not waited for, so the recipe is a Job that runs the plugin", func() {
 		hook := strings.Replace(manifest("bad"), "metadata: {", "metadata: {annotations: {helm.sh/hook: pre-install}, ", 1)
-		Helm("install", "naive", writeChart(hook), "-n", ns, "--wait", "--timeout=60s")
+		Helm("install", "naive", WriteChart(hook), "-n", ns, "--wait", "--timeout=60s")
 
-		// No kubelet runs the recipe's Job, so the test runs its command, as its account, and reports for it.
 		old := Create(ns, `{apiVersion: batch/v1, kind: Job, metadata: {name: migrate, %s}, spec: {suspend: true, template: {spec: {restartPolicy: Never, %s}}}}`, hold, Container)
 		installed := make(chan error, 1)
 		go func() {
-			_, err := Cluster.Run("", "helm", "install", "shop", "config/helm-hook", "-n", ns, "--timeout=90s")
+			_, err := Cluster.Run("", "helm", "install", "shop", "config/helm-hook", "-n", ns, "--timeout=3m")
 			installed <- err
 		}()
-		var pods corev1.PodList
-		Eventually(func() []corev1.Pod {
-			Expect(Admin.List(Ctx, &pods, client.InNamespace(ns))).To(Succeed())
-			return pods.Items
-		}).Should(HaveLen(1))
-		pod, waited := pods.Items[0], make(chan error, 1)
-		go func() {
-			_, err := Cluster.Run("", "kubectl", append(pod.Spec.Containers[0].Args, "--as=system:serviceaccount:"+ns+":"+pod.Spec.ServiceAccountName)...)
-			waited <- err
-		}()
-		Consistently(waited).ShouldNot(Receive())
-		old.Patch(`{metadata: {finalizers: null}}`)
-		Eventually(waited).Should(Receive(Succeed()))
+		job := RunPluginPod(ns)
+		Eventually(func() bool { return old.Now().GetDeletionTimestamp() != nil }).Should(BeTrue())
+		Consistently(job).ShouldNot(Receive())
 		Expect(installed).NotTo(Receive())
-		Kubectl("patch", "-n", ns, "pod", pod.Name, "--subresource=status", "-p", `{"status":{"phase":"Succeeded"}}`)
+		old.Patch(`{metadata: {finalizers: null}}`)
+		Eventually(job).Should(Receive(HaveField("Code", 0)))
 		Eventually(installed).Should(Receive(Succeed()))
 	})
 

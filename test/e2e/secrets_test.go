@@ -87,7 +87,7 @@ var _ = Describe("A SecretKeyRemoval", func() {
 	})
 
 	It("removes a key that helm upgrade left behind, and warns of the history that restores it", func() {
-		chart := writeChart(`{apiVersion: v1, kind: Secret, metadata: {name: app}, stringData: {keep: ` + Marker + ` {{ if .Values.old }}, old: ` + Marker + `{{ end }} }}`)
+		chart := WriteChart(`{apiVersion: v1, kind: Secret, metadata: {name: app}, stringData: {keep: ` + Marker + ` {{ if .Values.old }}, old: ` + Marker + `{{ end }} }}`)
 		Helm("install", "shop", chart, "-n", ns, "--set", "old=true")
 		Helm("upgrade", "shop", chart, "-n", ns, "--set", "old=false")
 		Expect(appKeys()).To(ConsistOf("keep", "old"))

@@ -119,7 +119,7 @@ var _ = Describe("Excise spares", func() {
 
 	It("a later object from a removal with a TTL in an ordinary Helm release", func() {
 		ConfigMap(ns, "x")
-		chart := writeChart(Manifest("ResourceRemoval", ns, "old", "target: {"+cm+", name: x}, ttlSecondsAfterFinished: 0"))
+		chart := WriteChart(Manifest("ResourceRemoval", ns, "old", "target: {"+cm+", name: x}, ttlSecondsAfterFinished: 0"))
 		Helm("install", "shop", chart, "-n", ns, "--wait", "--timeout=30s")
 		Expect(Track(Existing("cleanup.excise.dev/v1alpha1", "ResourceRemoval", ns, "old")).Ready("Completed").Warnings).To(haveOneThatMentions("Helm tracks"))
 		later := ConfigMap(ns, "x")

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"io"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -21,8 +22,8 @@ func TestE2E(t *testing.T) {
 	RunSpecs(t, "End to end")
 }
 
-// The suite runs with the chart's defaults, but for logging at its most verbose.
-var chartValues = []string{"--set", "logVerbosity=10"}
+// The suite runs with the chart's defaults, but for logging at its most verbose and for what CHART_VALUES sets.
+var chartValues = []string{"--set", "logVerbosity=10," + os.Getenv("CHART_VALUES")}
 
 var (
 	operator *localcluster.Operator

@@ -1,34 +1,36 @@
-# Helm takes a custom resource in a hook for ready at once, but it does wait for a Job.
-apiVersion: cleanup.excise.dev/v1alpha1
-kind: ResourceRemoval
-metadata:
-  name: old-migration
-  annotations:
-    helm.sh/hook: pre-install,pre-upgrade
-spec:
-  target: {apiVersion: batch/v1, kind: Job, name: migrate}
----
+# Helm does not wait for a removal that is a hook, but it does wait for a Job. This one deletes the Job "migrate".
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: await-removal
+  name: remove-migration
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
+kind: Role
 metadata:
-  name: await-removal
+  name: remove-migration
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "excise:view"}
+rules:
+- {apiGroups: [batch], resources: [jobs], resourceNames: [migrate], verbs: [get, delete]}
+# The plugin looks whether the namespace is protected.
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: remove-migration
+  annotations:
+    helm.sh/hook: pre-install,pre-upgrade
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: remove-migration}
 subjects:
-- {kind: ServiceAccount, name: await-removal, namespace: {{ .Release.Namespace | quote }}}
+- {kind: ServiceAccount, name: remove-migration, namespace: {{ .Release.Namespace | quote }}}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: await-removal
+  name: remove-migration
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-weight: "1"
@@ -36,9 +38,10 @@ spec:
   backoffLimit: 0
   template:
     spec:
-      serviceAccountName: await-removal
+      serviceAccountName: remove-migration
       restartPolicy: Never
       containers:
-      - name: kubectl
-        image: registry.k8s.io/kubectl:v1.34.3
-        args: [wait, --for=condition=Ready, resourceremoval/old-migration, "--namespace={{ .Release.Namespace }}", --timeout=4m]
+      - name: excise
+        image: {{ required "image" .Values.image | quote }}
+        command: [/kubectl-excise]
+        args: [delete, job/migrate, "--namespace={{ .Release.Namespace }}", --timeout=4m, --yes]
