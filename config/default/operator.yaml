@@ -425,7 +425,7 @@ spec:
     - apiGroups: [cleanup.excise.dev]
       apiVersions: ["*"]
       operations: [CREATE, UPDATE]
-      resources: [finalizerremovals, secretkeyremovals, resourceremovals]
+      resources: [finalizerremovals, secretkeyremovals, resourceremovals, fieldremovals]
   variables:
   - name: annotations
     expression: object.metadata.?annotations.orValue({})
