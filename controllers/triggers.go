@@ -29,8 +29,8 @@ import (
 	"excise.dev/excise/internal/target"
 )
 
-// workers only read removals and write their status.
-const workers = 32
+// workers only read removals and write their status. More would only lengthen the API server's queue for all.
+const workers = 8
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
@@ -47,6 +47,7 @@ func (r *reconciler) watch(mgr manager.Manager, list client.ObjectList) error {
 		Named(strings.ToLower(r.kind)).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
+			NewQueue:                newFairQueue,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 30*time.Second),
 			LogConstructor: func(req *reconcile.Request) logr.Logger {
 				if req == nil {

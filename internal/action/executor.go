@@ -3,6 +3,7 @@ package action
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/go-logr/logr"
 
@@ -100,6 +101,7 @@ func (e *Executor) perform(ctx context.Context, s *Subject, step Step, inside *C
 	}
 	report, err := e.sendBackedUp(ctx, s, step, inside)
 	if failure, ok := errors.AsType[*kube.Failure](err); ok && failure.Unsure && !e.DryRun {
+		s.SureAt = time.Time{}
 		s.Unsure, s.unconfirmed, s.Warnings = true, union(s.unconfirmed, step.Taking), union(s.Warnings, step.Warnings)
 		e.logChange(s, "Lost the reply to a write", "cause", failure.Message)
 	}

@@ -34,6 +34,8 @@ type Subject struct {
 	Unsure bool
 	// Replacing is true when an immutable Secret may have been deleted, and not yet created again.
 	Replacing bool
+	// SureAt, if set, is when such a write would have landed by, as the object has been seen without it.
+	SureAt time.Time
 
 	// awaited is true once the object was seen terminating by a removal that waits for its end.
 	awaited bool
@@ -143,7 +145,7 @@ func (s *Subject) Gone(otherwise v1alpha1.Outcome) *Report {
 	case otherwise == v1alpha1.OutcomeReplaced:
 		r = s.Report(otherwise, "", "the object that was meant is gone")
 	default:
-		r = s.Report(otherwise, "", "it went before Excise changed it")
+		r = s.Report(otherwise, "", "it is gone, and no write of Excise was seen to change it")
 	}
 	if otherwise == v1alpha1.OutcomeReplaced {
 		r.Message += "; a new object has its name, and was left alone"

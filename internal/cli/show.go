@@ -145,7 +145,7 @@ func (p *plugin) follow(ctx context.Context, client *kube.Client, r kube.Resourc
 		if err != nil {
 			return removal, err
 		}
-		for event := watch.Modified; err == nil; event, o, err = stream.Next() {
+		for event := watch.Modified; err == nil; event, o, err = stream.Next(ctx) {
 			if err = see(event, o); err != nil || hasEnded(removal) {
 				break
 			}

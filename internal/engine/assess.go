@@ -144,7 +144,9 @@ func (w *worker) lookInside(ctx context.Context, container *action.Subject, inve
 		if seen.finding, err = w.assess(ctx, &seen.Subject, &change, seen.hold); err != nil {
 			return nil, err
 		}
-		seen.effects = change.Effects()
+		if !Settled(seen.outcome()) { // What a preview shows as protected is not approved.
+			seen.effects = change.Effects()
+		}
 		contents = append(contents, seen)
 	}
 	return contents, nil

@@ -42,24 +42,29 @@ func (d Deadlines) ForFailure(reason v1alpha1.Reason, due time.Time) time.Time {
 // Backoff bounds the pause between two looks at something that has not changed.
 type Backoff struct{ Shortest, Longest time.Duration }
 
-// The backoffs. With its grid a pause can be half as long again as Longest, which keeps it under a minute.
+// longestPause lets a stalled removal notice within a minute that its cause has gone.
+const longestPause = 55 * time.Second
+
+// The backoffs.
 var (
 	// Polling is for objects that are expected to go.
 	Polling = Backoff{125 * time.Millisecond, 2 * time.Second}
 	// Checking is for reads that fail, and for objects that are long overdue.
-	Checking = Backoff{250 * time.Millisecond, 16 * time.Second}
+	Checking = Backoff{250 * time.Millisecond, longestPause}
 	// Retrying is for writes that fail.
-	Retrying = Backoff{time.Second, 32 * time.Second}
+	Retrying = Backoff{time.Second, longestPause}
+	// Idle is for objects whose changes are heard of, to keep the diagnosis current.
+	Idle = Backoff{8 * time.Second, longestPause}
 )
 
 // Next is when to look again at something that has been as it is since the given time. The pause grows with that
 // age, and ends on a grid that starts at origin, so that the objects of one removal come up together.
 func (b Backoff) Next(origin, since, now time.Time) time.Time {
 	pause := b.Shortest
-	for pause < b.Longest && 2*pause <= now.Sub(since) {
-		pause *= 2
+	for pause < b.Longest && min(2*pause, b.Longest) <= now.Sub(since) {
+		pause = min(2*pause, b.Longest)
 	}
-	return origin.Add((now.Sub(origin) + pause).Round(pause))
+	return origin.Add((now.Sub(origin) + b.Shortest/2).Truncate(pause) + pause)
 }
 
 // Later returns the later of two times.

@@ -46,6 +46,8 @@ type object struct {
 	next, started time.Time
 	// watched is true while the source tells of every change to the object, so that it need not be polled.
 	watched bool
+	// armed is true if an alarm was in place before its last turn.
+	armed bool
 	// tried is true once it has had a turn, until there is cause to read it again.
 	tried bool
 	// approved, if not nil, is all that may be done to it.
@@ -183,6 +185,8 @@ func (o *object) nextSync(d Deadlines, origin, now time.Time) time.Time {
 			return deadline
 		}
 		backoff = Checking
+	case o.armed && !polls:
+		return Sooner(Idle.Next(origin, o.since, now), firstAfter(now, o.due, o.deadline(d)))
 	case now.Sub(o.since) > time.Minute:
 		backoff = Checking
 	}
@@ -194,4 +198,14 @@ func (o *object) nextSync(d Deadlines, origin, now time.Time) time.Time {
 		return Sooner(next, o.due)
 	}
 	return next
+}
+
+func firstAfter(now time.Time, times ...time.Time) time.Time {
+	first := Never
+	for _, t := range times {
+		if t.After(now) {
+			first = Sooner(first, t)
+		}
+	}
+	return first
 }

@@ -92,7 +92,7 @@ func TestWhenAFailureStalls(t *testing.T) {
 func TestEveryBackoffPausesAndLooksAgainWithinAMinute(t *testing.T) {
 	ages := rapid.Int64Range(0, 1e15)
 	for seed := range 200 {
-		for _, backoff := range []Backoff{Polling, Checking, Retrying} {
+		for _, backoff := range []Backoff{Polling, Checking, Retrying, Idle} {
 			since := epoch.Add(time.Duration(ages.Example(seed)))
 			now := since.Add(time.Duration(ages.Example(-seed - 1)))
 			NewWithT(t).Expect(backoff.Next(epoch, since, now).Sub(now)).To(And(BeNumerically(">=", backoff.Shortest/2), BeNumerically("<", time.Minute)))

@@ -15,8 +15,8 @@ type observation struct {
 	action.Subject
 	finding
 	watched bool
-	// lost is true when the source no longer follows the object, and gone when that is because it does not exist.
-	lost, gone bool
+	// lost is true when the source no longer follows the object: it is gone, or not selected.
+	lost bool
 	// effects are what its change would do.
 	effects []string
 	// hold says why its container keeps it waiting.
@@ -30,8 +30,7 @@ type family struct {
 	// contents are a container's open ones, and contentsDue the latest time at which any was due or changed.
 	contents    map[types.UID]*object
 	contentsDue time.Time
-	// changed are those that were changed, which a survey that began earlier can still show.
-	changed map[types.UID]bool
+	rest        *rest
 	// container is nil for contents that were restored, until they are seen inside one.
 	container *object
 	hold      string
@@ -39,12 +38,11 @@ type family struct {
 	orphaned bool
 }
 
-// observe takes in an observation, and returns the object if it is in the run.
-func (r *Run) observe(seen *observation, container *object) *object {
+// observe takes in an observation, made inside a container if one is given.
+func (r *Run) observe(seen *observation, container *object) {
 	o := r.open[seen.Object.UID]
 	switch {
-	case o == nil && (seen.lost || !r.plan.admits(seen.Object.UID)):
-		return nil
+	case o == nil && (seen.lost || !r.plan.admits(seen.Object.UID) || r.recent.outdates(seen.Object)):
 	case o == nil:
 		o = &object{Subject: seen.Subject, watched: seen.watched}
 		r.open[seen.Object.UID] = o
@@ -54,8 +52,6 @@ func (r *Run) observe(seen *observation, container *object) *object {
 	case o.enqueued == working:
 		o.news = seen
 		o.join(container, seen.hold)
-	case seen.gone && !o.Replacing:
-		r.advance(o, finding{report: o.Gone(v1alpha1.OutcomeNotFound)}, true)
 	case seen.lost:
 		r.lose(o)
 	case kube.Older(seen.Object.ResourceVersion, o.Object.ResourceVersion):
@@ -65,7 +61,6 @@ func (r *Run) observe(seen *observation, container *object) *object {
 		o.Resource, o.Object, o.Stale, o.Unconvertible, o.watched = seen.Resource, seen.Object, seen.Stale, seen.Unconvertible, seen.watched
 		r.advance(o, seen.finding, false)
 	}
-	return o
 }
 
 // join makes the object one of a container's contents, and reports whether that changes anything.
@@ -73,12 +68,16 @@ func (o *object) join(container *object, hold string) bool {
 	if container == nil || (o.family != nil && o.container == container && o.hold == hold) {
 		return false
 	}
-	if container.family == nil {
-		container.family = &family{contents: map[types.UID]*object{}, changed: map[types.UID]bool{}}
-	}
+	container.beContainer()
 	o.family = &family{container: container, hold: hold}
 	container.contents[o.Object.UID] = o
 	return true
+}
+
+func (o *object) beContainer() {
+	if o.family == nil {
+		o.family = &family{contents: map[types.UID]*object{}}
+	}
 }
 
 // lose handles an object that the source no longer follows. One that was begun is seen through by reading it.
@@ -114,6 +113,7 @@ func (r *Run) advance(o *object, f finding, synced bool) {
 	if o.phase == blocked && !wasBlocked {
 		r.count(v1alpha1.OutcomeBlocked)
 	}
+	r.setAlarm(o, now)
 	if o.finding == f && (synced || !o.Begun()) {
 		o.next = o.nextSync(r.deadlines, r.queue.origin, now)
 		o.Stale = o.Stale || (!o.watched && o.next.After(now))
@@ -133,9 +133,12 @@ func (r *Run) settle(o *object) {
 	if r.plan != nil || outcome == v1alpha1.OutcomeRemoved || outcome == v1alpha1.OutcomeDeleted {
 		r.tally.add(o, r.plan == nil)
 		r.count(outcome)
+		if r.plan == nil {
+			r.recent.add(o.Object, outcome == v1alpha1.OutcomeDeleted, r.now())
+		}
 	}
 	if o.Inside && o.container != nil && ClassOf(outcome) == Changed {
-		o.container.contentsDue, o.container.changed[o.Object.UID] = Later(o.container.contentsDue, r.now()), true
+		o.container.contentsDue = Later(o.container.contentsDue, r.now())
 	}
 	r.remove(o)
 	o.Subject = action.Subject{Inside: o.Inside}
@@ -145,6 +148,7 @@ func (r *Run) settle(o *object) {
 func (r *Run) remove(o *object) {
 	o.phase = done
 	delete(r.open, o.Object.UID)
+	r.alarms.clear(o)
 	r.schedule(o)
 	r.touch()
 	if o.Inside && o.container != nil {
@@ -213,11 +217,14 @@ func (r *Run) observeLate(o *object, news *observation) {
 
 // lookedInside takes in a container's contents. Without a look at it, as when it has become protected, they wait.
 func (r *Run) lookedInside(container *object, t *task) {
+	if t.surveyed {
+		container.beContainer()
+		container.rest = t.rest
+	}
 	seen := make(map[types.UID]bool, len(t.contents))
 	for _, content := range t.contents {
-		if seen[content.Object.UID] = true; container.family == nil || !container.changed[content.Object.UID] {
-			r.observe(content, container)
-		}
+		seen[content.Object.UID] = true
+		r.observe(content, container)
 	}
 	if container.family == nil || container.Inside {
 		return

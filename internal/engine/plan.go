@@ -167,6 +167,8 @@ type Checkpoint struct {
 	Changed, Unchanged int64
 	// Planned is true if Results are a plan, and Recorded if pages in their order are stored.
 	Planned, Recorded bool
+	// Suspended is true if no write has been started since it was stored.
+	Suspended bool
 	// Failure is why a run had no plan yet.
 	Failure *kube.Failure
 }
@@ -191,8 +193,12 @@ func (r *Run) restore(c *Checkpoint, now time.Time) {
 		}
 		return
 	}
-	r.plan = &plan{digest: c.Digest, sealed: r.spec.ExpectPlan != "", targets: int(c.Changed)}
+	r.plan = &plan{digest: c.Digest, sealed: r.spec.ExpectPlan != ""}
 	planner, _ := plannerOf(r.config.Removal) // Its failure is the source's to tell.
+	contents := planner != nil && planner.Traits().Contents
+	if !contents { // Contents do not count, and without their results cannot be told from containers.
+		r.plan.targets = int(c.Changed)
+	}
 	kinds := map[[2]string]*kube.Resource{}
 	for _, result := range c.Results {
 		key := [2]string{result.Target.APIVersion, result.Target.Kind}
@@ -200,11 +206,12 @@ func (r *Run) restore(c *Checkpoint, now time.Time) {
 			kinds[key] = kube.Unresolved(key[0], key[1])
 		}
 		o := restored(result, kinds[key], r.deadlines.Since)
-		if o.Inside = planner != nil && planner.Traits().Contents && result.Target.Name != "" && !o.Resource.IsContainer(); o.Inside {
+		if o.Inside = contents && result.Target.Name != "" && !o.Resource.IsContainer(); o.Inside {
 			o.family = &family{hold: unseenInside}
 		} else if ClassOf(result.Outcome) != Unchanged {
 			r.plan.targets++
 		}
+		o.Unsure = o.Unsure && (!c.Suspended || o.report != nil)
 		r.plan.add(o, result.Approved, 0)
 		if o.phase == done {
 			r.tally.add(o, false)
@@ -234,14 +241,14 @@ func countOf(b bool) int {
 // restored returns an object as a stored result shows it. Unless it was being refused, a write may have landed since.
 func restored(result v1alpha1.Result, r *kube.Resource, since time.Time) *object {
 	ref := result.Target
-	o := &object{started: since, Subject: action.Subject{
+	o := &object{Subject: action.Subject{
 		Resource: r, Object: &kube.Object{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}, Stale: true,
 		Removed: result.Removed, Deletion: result.Deletion, Warnings: result.Warnings, ChangedEarlier: len(result.Removed) > 0,
-		Unsure: result.Outcome != v1alpha1.OutcomeBlocked || result.Reason == v1alpha1.ReasonAPIUnavailable,
+		SureAt: Never, Unsure: result.Outcome != v1alpha1.OutcomeBlocked || result.Reason == v1alpha1.ReasonAPIUnavailable,
 	}}
 	f := finding{writes: result.Outcome == v1alpha1.OutcomeBlocked && result.Reason != v1alpha1.ReasonProtected}
 	if result.Outcome != v1alpha1.OutcomeWaiting {
-		f.report = &action.Report{Result: result}
+		f.report, o.started = &action.Report{Result: result}, since
 	}
 	o.transition(f, true, since)
 	return o

@@ -38,20 +38,21 @@ type placement struct {
 type queue struct {
 	origin time.Time
 	timers timers
-	// lookUps are read together. Of the others, limited wait for maxTargets and maxPerMinute, and free do not.
-	lookUps       [][]*object
-	free, limited line
+	// lookUps are read together. Of the others, limited wait for maxTargets and maxPerMinute; paced, which have been
+	// begun, only for the latter; and free for neither.
+	lookUps              [][]*object
+	free, paced, limited line
 	// due counts the objects that would be changed now.
 	due int
-	// changes has when each change of the last minute was answered, and paced counts those on their way.
+	// changes has when each change of the last minute was answered, and sent counts those on their way.
 	changes []time.Time
-	paced   int
+	sent    int
 	// quietUntil is when no change of an earlier process can lie within the last minute any more.
 	quietUntil time.Time
 }
 
 func (q *queue) reset(now time.Time) {
-	q.origin, q.timers, q.lookUps, q.free, q.limited = now, nil, nil, nil, nil
+	q.origin, q.timers, q.lookUps, q.free, q.paced, q.limited = now, nil, nil, nil, nil, nil
 }
 
 // schedule files an object under its next time, unless its plan is yet to be stored.
@@ -85,6 +86,7 @@ func (r *Run) release(now time.Time) {
 	for _, o := range r.plan.stored(r.committed.Load()) {
 		r.schedule(o)
 	}
+	r.answerAlarms(now)
 	if r.recheck.Swap(false) {
 		for _, o := range r.open {
 			if o.protected() {
@@ -128,11 +130,13 @@ func (r *Run) release(now time.Time) {
 func (r *Run) enqueue(o *object) {
 	o.enqueued = inLine
 	o.ticket++
-	if o.writes && !o.due.After(r.now()) && (o.begins() || r.perMinute() > 0) {
-		r.queue.limited = append(r.queue.limited, ticket{o, o.ticket})
-	} else {
-		r.queue.free = append(r.queue.free, ticket{o, o.ticket})
+	into := &r.queue.free
+	if due := !o.due.After(r.now()); due && o.begins() {
+		into = &r.queue.limited
+	} else if due && o.writes && r.perMinute() > 0 {
+		into = &r.queue.paced
 	}
+	*into = append(*into, ticket{o, o.ticket})
 }
 
 // nextTasks returns the work of one worker, or nil if none may start now.
@@ -147,20 +151,22 @@ func (r *Run) nextTasks(now time.Time) []*task {
 		return tasks
 	}
 	o, limited := q.free.pop(), false
-	if o == nil && r.tooMany() == nil && !r.paceAllows(now).After(now) {
-		o, limited = q.limited.pop(), true
+	if o == nil && !r.paceAllows(now).After(now) {
+		if o, limited = q.paced.pop(), true; o == nil && r.tooMany() == nil {
+			o = q.limited.pop()
+		}
 	}
 	if o == nil {
 		return nil
 	}
-	o.enqueued = working
-	t := &task{object: o, Subject: o.Subject, approved: o.approved, watched: o.watched, paced: limited && r.perMinute() > 0,
+	o.enqueued, o.armed = working, r.alarms.armed(o)
+	t := &task{object: o, Subject: o.Subject, since: o.since, approved: o.approved, watched: o.watched, paced: limited && r.perMinute() > 0,
 		mayWrite: limited || (o.writes && !o.begins() && r.perMinute() == 0)}
 	if o.family != nil {
-		t.hold, t.orphaned = o.hold, o.orphaned
+		t.hold, t.orphaned, t.rest = o.hold, o.orphaned, o.rest
 	}
 	if t.paced {
-		q.paced++
+		q.sent++
 	}
 	return []*task{t}
 }
@@ -171,7 +177,7 @@ func (r *Run) wakeAt(now time.Time, workerFree bool) time.Time {
 	if len(r.queue.timers) > 0 {
 		at = r.queue.timers[0].next
 	}
-	if allowed := r.paceAllows(now); workerFree && len(r.queue.limited) > 0 && allowed.After(now) {
+	if allowed := r.paceAllows(now); workerFree && len(r.queue.limited)+len(r.queue.paced) > 0 && allowed.After(now) {
 		at = Sooner(at, allowed)
 	}
 	return at
@@ -217,7 +223,7 @@ func (r *Run) paceAllows(now time.Time) time.Time {
 	for len(q.changes) > 0 && now.Sub(q.changes[0]) >= time.Minute {
 		q.changes = q.changes[1:]
 	}
-	switch excess := len(q.changes) + q.paced - limit; {
+	switch excess := len(q.changes) + q.sent - limit; {
 	case limit == 0:
 		return now
 	case excess < 0:
@@ -232,7 +238,7 @@ func (r *Run) paceAllows(now time.Time) time.Time {
 // returned books a task's share of maxPerMinute from its reply, which is no earlier than its change.
 func (q *queue) returned(t *task, now time.Time) {
 	if t.paced {
-		if q.paced--; t.wrote {
+		if q.sent--; t.wrote {
 			q.changes = append(q.changes, now)
 		}
 	}

@@ -61,8 +61,10 @@ type Run struct {
 	queue queue
 	tally tally
 	// plan is nil until a source has given a complete one.
-	plan  *plan
-	flaps flapDetector
+	plan   *plan
+	flaps  flapDetector
+	recent recent
+	alarms alarms
 
 	// These are the source's latest word.
 	session      *session
@@ -125,8 +127,8 @@ func (r *Run) Execute(ctx context.Context, config Config) {
 		lastBusy time.Time
 	)
 	if !r.over() && !r.spec.Suspend {
-		from := r.source()
-		running.Go(func() { feed(ctx, config, from, updates) })
+		from, deadline := r.source(), r.deadlines.ForWaiting(time.Time{})
+		running.Go(func() { feed(ctx, config, from, deadline, updates) })
 	}
 	timer := config.Clock.NewTimer(time.Hour)
 	for !r.over() && !r.spec.Suspend && ctx.Err() == nil {
@@ -164,6 +166,7 @@ func (r *Run) Execute(ctx context.Context, config Config) {
 	}
 	running.Wait()
 	r.closeBackup(ctx)
+	r.alarms.clearAll()
 	if r.over() || r.spec.Suspend || r.informed() {
 		r.publish(r.now())
 	}
@@ -206,7 +209,7 @@ func (r *Run) begin(config Config) {
 	r.recheck.Store(true)
 }
 
-// source chooses where the objects come from. It is all that the modes differ in.
+// source chooses where the objects come from.
 func (r *Run) source() source {
 	switch {
 	case r.plan != nil:

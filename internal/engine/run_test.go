@@ -300,3 +300,83 @@ func TestAPlanTooLargeForTheStatusGoesOnFromItsRecordsWhichCanOnlyNarrowIt(t *te
 		h.Expect([]int{len(results), missing}).To(Equal([]int{2 * engine.PageSize, count - 2*engine.PageSize}))
 	})
 }
+
+func TestWaitingForOneObjectIsByWatchAndForAnIdleNamespaceByItsVersion(t *testing.T) {
+	for spec, allowed := range map[string]int{strip + ", delete: {}, terminatingFor: 0s": 12, container: 20} {
+		simulate(t, func(h *host) {
+			held := h.many(1, func(o *item) {
+				label(o)
+				o.Finalizers = []string{"kubernetes.io/own"}
+			})[0]
+			h.apply(&v1alpha1.FinalizerRemoval{}, spec)
+			h.Expect(h.after(time.Hour)).To(Equal("Stalled StillTerminating 0/0/1/0"))
+			before := h.cluster.requests
+			h.after(5 * time.Minute)
+			h.Expect(h.cluster.requests-before).To(BeNumerically("<=", allowed+5*60/40), "besides the renewals of the watch")
+			h.cluster.edit(held, func(o *item) { o.Finalizers = nil })
+			h.Expect(h.after(3 * time.Second)).To(Equal("Ready Completed 1/0/0/0"))
+		})
+	}
+}
+
+func TestARestartTakesNoCreditForWhatOthersDoAfterIt(t *testing.T) {
+	for _, suspended := range []bool{false, true} {
+		simulate(t, func(h *host) {
+			objects := h.many(20, hold)
+			h.apply(&v1alpha1.FinalizerRemoval{}, strip+", maxPerMinute: 1")
+			h.after(time.Second)
+			h.edit(fmt.Sprint("suspend: ", suspended))
+			h.after(time.Second)
+			h.crash()
+			h.start()
+			h.after(10 * time.Second)
+			for _, o := range objects {
+				h.cluster.edit(o, func(o *item) { o.Finalizers = nil })
+			}
+			h.edit("suspend: false")
+			h.Expect(h.after(time.Hour)).To(Equal("Ready Completed 1/19/0/0"))
+		})
+	}
+}
+
+func TestAPacedRunSeesThroughWhatItHasBegunAndStallsOnNothingThatWaitsItsTurn(t *testing.T) {
+	simulate(t, func(h *host) {
+		h.many(50, hold)
+		h.apply(&v1alpha1.FinalizerRemoval{}, strip+", delete: {}, terminatingFor: 10s, maxPerMinute: 5")
+		for minute := range 25 {
+			if h.Expect(h.after(time.Minute)).NotTo(HavePrefix("Stalled")); minute == 9 {
+				h.crash()
+				h.start()
+			}
+		}
+		h.Expect(h.after(0)).To(Equal("Ready Completed 50/0/0/0"))
+	})
+}
+
+func TestContentsThatAPreviewShowedAsProtectedAreNotApproved(t *testing.T) {
+	simulate(t, func(h *host) {
+		kept := h.many(1, hold)[0]
+		h.cluster.edit(kept, func(o *item) { o.Labels[v1alpha1.ProtectLabel] = "true" })
+		h.apply(&v1alpha1.FinalizerRemoval{}, container+", dryRun: true")
+		h.after(time.Second)
+		h.apply(&v1alpha1.FinalizerRemoval{}, container+", expectPlan: '"+h.status().PlanDigest+"'")
+		h.after(time.Minute)
+		h.cluster.edit(kept, label)
+		h.Expect(h.after(time.Hour)).To(Equal("Stalled StillTerminating 0/1/1/0"))
+	})
+}
+
+func TestContentsWithoutResultsDoNotCountTowardMaxTargets(t *testing.T) {
+	simulate(t, func(h *host) {
+		h.many(250, hold)
+		last := h.cluster.add("ConfigMap", "shop", "last", func(o *item) { o.Finalizers = []string{"kubernetes.io/own"} })
+		h.apply(&v1alpha1.FinalizerRemoval{}, container)
+		h.Expect(h.after(time.Minute)).To(HaveSuffix(" 250/0/1/0"))
+		h.crash()
+		h.stored.Run.Records, h.records = nil, map[string]v1alpha1.RemovalRecord{} // As an earlier release stored it.
+		h.start()
+		h.Expect(h.after(time.Minute)).To(Equal("Reconciling Progressing 250/0/1/0"))
+		h.cluster.edit(last, func(o *item) { o.Finalizers = nil })
+		h.Expect(h.after(time.Minute)).To(Equal("Ready Completed 251/0/0/0"))
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -48,12 +49,14 @@ type schedule struct {
 	sacred, disturbed map[types.UID]bool
 	// emptied are the Secrets whose last key the removal took.
 	emptied map[types.UID]bool
+	// refused are the names of those that were refused, for which a crash can lose the credit.
+	refused map[string]bool
 	wrong   []string
 }
 
 func newSchedule(h *host, seed uint64) *schedule {
 	s := &schedule{host: h, random: rand.New(rand.NewPCG(seed, 0)), work: []string{"delete", "finalizers", "keys", "contents"}[seed%4], once: seed%3 != 0,
-		sacred: map[types.UID]bool{}, disturbed: map[types.UID]bool{}, emptied: map[types.UID]bool{}}
+		sacred: map[types.UID]bool{}, disturbed: map[types.UID]bool{}, emptied: map[types.UID]bool{}, refused: map[string]bool{}}
 	size := 3 + s.roll(10)
 	if s.roll(12) == 0 {
 		size += engine.MaxResults
@@ -100,6 +103,7 @@ func (s *schedule) play() {
 			return none
 		}
 		faults--
+		s.refused[path.Base(r.URL.Path)] = s.refused[path.Base(r.URL.Path)] || f == denied
 		return f
 	}
 	crashes := s.roll(3)
@@ -203,7 +207,9 @@ func (s *schedule) check() {
 			may++
 		}
 		if !s.disturbed[o.UID] {
-			must++
+			if !s.refused[o.Name] {
+				must++
+			}
 			s.Expect(done(o)).To(BeTrue(), "%s was left undone", o.Name)
 			s.Expect(s.cluster.now(o) != nil).To(Equal(strings.Contains(fmt.Sprint(o.Finalizers, o.Data), "kept")), "%s lost too much or too little", o.Name)
 		}
@@ -211,7 +217,7 @@ func (s *schedule) check() {
 	results, missing := status.AllResults(s.status(), s.allRecords())
 	changed, named := int(s.status().Summary.Changed), map[types.UID]bool{}
 	if s.work == "contents" {
-		must, may = must+1, may+1
+		may++
 	}
 	s.Expect(changed).To(BeNumerically("<=", may))
 	for _, r := range results {

@@ -25,7 +25,7 @@ type update struct {
 }
 
 // feed runs a source until it is done or ctx ends.
-func feed(ctx context.Context, config Config, from source, updates chan<- update) {
+func feed(ctx context.Context, config Config, from source, deadline time.Time, updates chan<- update) {
 	send := func(u update) {
 		if ctx.Err() == nil {
 			select {
@@ -49,8 +49,10 @@ func feed(ctx context.Context, config Config, from source, updates chan<- update
 		if failingSince.IsZero() || now.Sub(began) > time.Minute {
 			failingSince = now
 		}
+		// There is one last try just before a run without a plan is given up.
+		next := Sooner(Checking.Next(origin, failingSince, now), firstAfter(now, deadline.Add(-time.Second)))
 		select {
-		case <-config.Clock.After(max(Checking.Next(origin, failingSince, now).Sub(now), failure.RetryAfter)):
+		case <-config.Clock.After(max(next.Sub(now), failure.RetryAfter)):
 		case <-ctx.Done():
 		}
 	}

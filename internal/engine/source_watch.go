@@ -261,7 +261,7 @@ func (w *watcher) track(ctx context.Context, worker *worker, scope watchScope, c
 	ref := scope.resource.Ref(&kube.Object{Namespace: change.Key.Namespace, Name: change.Key.Name})
 	w.changed = w.omitted.Set(ref, excluded) || w.changed
 	if uid, ok := told[change.Key]; ok && (seen == nil || o.UID != uid) {
-		w.lose(uid, o == nil || o.UID != uid)
+		w.lose(uid)
 		delete(told, change.Key)
 	}
 	if seen != nil {
@@ -269,8 +269,8 @@ func (w *watcher) track(ctx context.Context, worker *worker, scope watchScope, c
 	}
 }
 
-func (w *watcher) lose(uid types.UID, gone bool) {
-	w.objects = append(w.objects, &observation{Subject: action.Subject{Object: &kube.Object{UID: uid}}, lost: true, gone: gone})
+func (w *watcher) lose(uid types.UID) {
+	w.objects = append(w.objects, &observation{Subject: action.Subject{Object: &kube.Object{UID: uid}}, lost: true})
 }
 
 func (w *watcher) leave(scope watchScope) {
@@ -281,7 +281,7 @@ func (w *watcher) leave(scope watchScope) {
 	f.Close()
 	delete(w.scopes, scope)
 	for _, uid := range f.told {
-		w.lose(uid, false)
+		w.lose(uid)
 	}
 	for _, o := range f.matches {
 		w.selection.Unrank(o.UID)

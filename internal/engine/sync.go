@@ -11,6 +11,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
+	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -18,12 +19,17 @@ import (
 // maxAttempts bounds how often an object is judged in one turn: once for each step, and again when it has changed.
 const maxAttempts = 10
 
+// landsWithin is how long the write of a process that has ended is still expected, once an object was read without it.
+const landsWithin = 5 * time.Second
+
 // task is one turn of one object. The worker has a copy of the subject, and never looks at the object.
 type task struct {
 	object *object
 	action.Subject
 	approved []string
 	hold     string
+	since    time.Time
+	rest     *rest
 	// lookUp asks only for the object to be read. Without mayWrite, a write that is due waits for another turn.
 	lookUp, mayWrite, paced, watched, orphaned bool
 
@@ -39,6 +45,11 @@ type task struct {
 
 // do carries out either one object's turn, or the reading of many.
 func (w *worker) do(ctx context.Context, tasks []*task, flaps *flapDetector) []*task {
+	for _, t := range tasks {
+		if !t.SureAt.IsZero() && w.Clock.Now().After(t.SureAt) {
+			t.Unsure = false
+		}
+	}
 	if tasks[0].lookUp {
 		w.lookUp(ctx, tasks)
 	} else {
@@ -68,8 +79,8 @@ func (w *worker) syncObject(ctx context.Context, t *task, flaps *flapDetector) {
 			t.finding = &f
 			return
 		case !again:
-			if f.report != nil && f.report.Polls { // A survey must not be repeated as soon as it is over.
-				f.report.RetryAfter = min(3*w.Clock.Since(began), Checking.Longest)
+			if f.report != nil && f.report.Polls && !t.started.IsZero() { // A survey must not be repeated as soon as it is over.
+				f.report.RetryAfter = min(3*w.Clock.Since(began), Idle.Shortest*2)
 			}
 			t.finding = &f
 			return
@@ -102,11 +113,15 @@ func (w *worker) attempt(ctx context.Context, t *task, inside *action.Contents, 
 		return f, false, err
 	}
 	early := f.due.After(w.Clock.Now())
-	if (early || change.Dormant) && !w.planner.Traits().Deletes {
-		s.Unsure = false // Its time has not come, so no earlier process has written to it.
+	if s.SureAt.Equal(Never) && len(change.Steps) > 0 && (!w.planner.Traits().Deletes || !s.Object.Terminating() || s.Inside) {
+		s.SureAt = w.Clock.Now().Add(landsWithin)
 	}
 	if f.report != nil || early || (f.writes && !t.mayWrite) {
 		return f, false, nil
+	}
+
+	if rest := t.rest; rest != nil && len(change.Steps) == 0 && rest.version == s.Object.ResourceVersion && w.Clock.Now().Before(rest.until) {
+		return rest.finding, false, nil
 	}
 
 	var marks []mark
@@ -145,7 +160,11 @@ func (w *worker) attempt(ctx context.Context, t *task, inside *action.Contents, 
 		if err == nil {
 			t.contents, err = w.lookInside(ctx, s, inventory)
 		}
-		t.surveyed = err == nil
+		t.surveyed, t.rest = err == nil, nil
+		unseen := slices.ContainsFunc(inventory.Gaps, func(gap diagnose.Gap) bool { return gap.Aggregated == "" })
+		if now := w.Clock.Now(); t.surveyed && len(t.contents) == 0 && !unseen && s.Resource.Is(kube.Namespaces) {
+			t.rest = &rest{f, s.Object.ResourceVersion, now.Add(min(3*now.Sub(t.since), longestRest))}
+		}
 		return f, false, err
 	}
 	return f, f.report == nil, err

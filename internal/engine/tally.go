@@ -3,8 +3,12 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
 )
 
 // MaxResults is how many results a snapshot has.
@@ -115,4 +119,29 @@ func (t *tally) add(o *object, latestFirst bool) {
 		r.age = -t.summary.Matched
 	}
 	t.shown.offer(r, o)
+}
+
+// recent remembers for some minutes what a run without a plan has changed, since a watch or a survey can still show
+// those objects as they were, and they must not be counted again.
+type recent struct {
+	// now and before have the last version of each, which is empty for one that is gone.
+	now, before map[types.UID]string
+	turned      time.Time
+}
+
+func (r *recent) add(o *kube.Object, gone bool, now time.Time) {
+	if now.Sub(r.turned) > 5*time.Minute {
+		r.now, r.before, r.turned = map[types.UID]string{}, r.now, now
+	}
+	if r.now[o.UID] = o.ResourceVersion; gone {
+		r.now[o.UID] = ""
+	}
+}
+
+func (r *recent) outdates(o *kube.Object) bool {
+	version, known := r.now[o.UID]
+	if !known {
+		version, known = r.before[o.UID]
+	}
+	return known && (version == "" || version == o.ResourceVersion || kube.Older(o.ResourceVersion, version))
 }

@@ -110,7 +110,7 @@ func (r *Resolver) Admit(ctx context.Context, removal v1alpha1.Removal, last *v1
 	}
 	now := v1alpha1.Admission{Generation: removal.GetGeneration(), Policy: e.id()}
 	switch {
-	case !stamped && (e.covers(removal) || (e == nil && !edited)):
+	case !stamped && ((e.covers(removal) && e.binding.Generation <= 1) || (e == nil && !edited)):
 		return nil, nil
 	case edited:
 		now.Checked = e != nil && (before.Policy == now.Policy || e.covers(removal) || r.cameWith(ctx, e, removal))

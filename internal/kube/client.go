@@ -87,12 +87,14 @@ type Client struct {
 	account   Account
 	agent     string
 	// share keeps one removal from queueing more requests than there are slots.
-	share *semaphore.Weighted
+	share  *semaphore.Weighted
+	tenant *tenant
 }
 
 // As returns a client that impersonates account. The purpose goes into the user agent, and so into the audit log.
 func (c *Connector) As(account Account, purpose string) *Client {
-	return &Client{connector: c, account: account, agent: c.agent + " (" + purpose + ")", share: semaphore.NewWeighted(c.limiter.size)}
+	return &Client{connector: c, account: account, agent: c.agent + " (" + purpose + ")",
+		share: semaphore.NewWeighted(c.limiter.size), tenant: c.limiter.tenantOf(account)}
 }
 
 // Account returns whom the client impersonates.
@@ -164,11 +166,17 @@ func (c *Client) build(r request) (*rest.Request, error) {
 	return req, nil
 }
 
-// do sends one request. Once ctx has ended no request starts, but one that is on its way gets a moment to be
-// answered, so that a removal which is suspended or shut down knows what it did.
+// do sends one request and returns the reply. A write that was throttled, and so did not land, is sent again.
 func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
 	for retries := 0; ; retries++ {
-		body, err := c.send(ctx, r)
+		var body []byte
+		err := c.send(ctx, r, func(ctx context.Context, req *rest.Request) (err error) {
+			result := req.Do(ctx)
+			if err = result.Error(); err == nil {
+				body, err = result.Raw()
+			}
+			return err
+		})
 		failure, _ := errors.AsType[*Failure](err)
 		if failure == nil || r.method == http.MethodGet || failure.Unsure || failure.RetryAfter == 0 || retries == throttleRetries {
 			return body, err
@@ -181,30 +189,31 @@ func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
 	}
 }
 
-func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
+// send has exchange make a request. Once ctx has ended no request starts, but a write that is on its way gets a
+// moment to be answered, so that a removal which is suspended or shut down knows what it did.
+func (c *Client) send(ctx context.Context, r request, exchange func(context.Context, *rest.Request) error) error {
 	req, err := c.build(r)
 	if err = cmp.Or(err, ctx.Err()); err != nil {
-		return nil, err
+		return err
 	}
-	if err := c.share.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer c.share.Release(1)
-	release, err := c.connector.limiter.acquire(ctx)
+	release, err := c.connector.limiter.acquire(ctx, c.share, c.tenant)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer release()
 
 	sending, cancel := context.WithTimeout(silenced(context.WithoutCancel(ctx)), requestTimeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(replyGrace, cancel) })()
-
-	result := req.Do(sending)
-	if err := result.Error(); err != nil {
-		return nil, c.explain(r, err)
+	grace := replyGrace
+	if r.method == http.MethodGet {
+		grace = 0
 	}
-	return result.Raw()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
+
+	if err := exchange(sending, req); err != nil {
+		return c.explain(r, err)
+	}
+	return nil
 }
 
 // silenced hides the logger from client-go, which at high verbosity logs whole requests and replies.

@@ -2,12 +2,10 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,37 +56,19 @@ func (c *Client) NeedleFrom(ctx context.Context, secret types.NamespacedName, ke
 // FindValue reads the Secrets or ConfigMaps of a namespace, or with none of all, and compares them here: the value
 // is in no request. It visits those that hold the value or could not be searched to the end.
 func (c *Client) FindValue(ctx context.Context, needle Needle, r Resource, namespace string, visit func(Sighting)) error {
-	q := Query{Resource: r, Namespace: namespace, Detail: Detail{Full: true}}
-	req := q.request("list", acceptJSON)
-	req.params.Set("limit", strconv.Itoa(q.pageSize()))
-	for {
-		body, err := c.do(ctx, req)
+	_, err := c.pages(ctx, Query{Resource: r, Namespace: namespace, Detail: Detail{Full: true}}, func(item []byte) (bool, error) {
+		meta, data, err := decodeData(r, item)
 		if err != nil {
-			return err
+			return false, err
 		}
-		page, err := unmarshal[struct {
-			Metadata metav1.ListMeta   `json:"metadata"`
-			Items    []json.RawMessage `json:"items"`
-		}](body)
-		if err != nil {
-			return err
+		if backup := meta.Labels[v1alpha1.BackupLabel]; backup != "" && r.Is(Secrets) {
+			visit(Sighting{Object: &Object{Namespace: meta.Namespace, Name: meta.Name}, Backup: backup})
+		} else if sighting := needle.lookIn(meta, data); sighting.Found() || sighting.CutShort {
+			visit(sighting)
 		}
-		for _, item := range page.Items {
-			meta, data, err := decodeData(r, item)
-			if err != nil {
-				return err
-			}
-			if backup := meta.Labels[v1alpha1.BackupLabel]; backup != "" && r.Is(Secrets) {
-				visit(Sighting{Object: &Object{Namespace: meta.Namespace, Name: meta.Name}, Backup: backup})
-			} else if sighting := needle.lookIn(meta, data); sighting.Found() || sighting.CutShort {
-				visit(sighting)
-			}
-		}
-		if page.Metadata.Continue == "" {
-			return nil
-		}
-		req.params.Set("continue", page.Metadata.Continue)
-	}
+		return true, nil
+	})
+	return err
 }
 
 func decodeData(r Resource, body []byte) (*metav1.ObjectMeta, map[string][]byte, error) {

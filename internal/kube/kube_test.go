@@ -11,6 +11,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -86,22 +87,28 @@ func FuzzDeleteReply(f *testing.F) {
 func TestLimiter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := NewWithT(t)
-		l := newLimiter(2)
-		var inFlight atomic.Int32
-		hang := make(chan struct{})
-		for range 20 {
-			go func() {
-				release, err := l.acquire(t.Context())
-				g.Expect(err).NotTo(HaveOccurred())
-				inFlight.Add(1)
-				<-hang
-				release()
-			}()
+		l, hang := newLimiter(2), make(chan struct{})
+		flood := func(namespace string) *atomic.Int32 {
+			var inFlight atomic.Int32
+			for range 20 {
+				go func() {
+					release, err := l.acquire(t.Context(), semaphore.NewWeighted(1), l.tenantOf(Account{Namespace: namespace}))
+					g.Expect(err).NotTo(HaveOccurred())
+					inFlight.Add(1)
+					<-hang
+					release()
+				}()
+			}
+			synctest.Wait()
+			return &inFlight
 		}
-		synctest.Wait()
-		g.Expect(inFlight.Load()).To(BeEquivalentTo(2))
+		first := flood("a")
+		g.Expect(first.Load()).To(BeEquivalentTo(2))
 		time.Sleep(time.Minute)
-		g.Expect(inFlight.Load()).To(BeEquivalentTo(2+2*overdueFactor), "requests that hang make room, up to a bound")
+		second := flood("b")
+		g.Expect(second.Load()).To(BeEquivalentTo(2), "one tenant's hanging requests leave the active slots free")
+		time.Sleep(time.Minute)
+		g.Expect(first.Load()+second.Load()).To(BeEquivalentTo(2+2*overdueFactor), "requests that hang make room, up to a bound")
 		close(hang)
 		synctest.Wait()
 		g.Expect(l.active.TryAcquire(2) && l.overdue.TryAcquire(2*overdueFactor)).To(BeTrue(), "every slot is given back")

@@ -2,12 +2,9 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
-	"strconv"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -21,6 +18,8 @@ type Query struct {
 	Name   string
 	Labels string
 	Detail Detail
+	// Limit, if set, is the size of the first page, for a caller that needs only a few objects.
+	Limit int
 }
 
 func (q Query) request(verb, metadataAccept string) request {
@@ -40,16 +39,14 @@ func (q Query) request(verb, metadataAccept string) request {
 	return r
 }
 
-// pageSize keeps a page to some tens of megabytes even where objects are as large as they can be.
-func (q Query) pageSize() int {
-	switch secrets := q.Resource.Is(Secrets); {
-	case secrets && q.Detail.Full:
-		return 32
-	case secrets || q.Detail.Full:
-		return 100
-	default:
-		return 500
+// firstPage is how many objects to ask for while their size is unknown. The server builds all of a page that is dropped.
+func (q Query) firstPage() int {
+	if q.Limit > 0 {
+		return q.Limit
+	} else if q.Detail.Full || q.Resource.Is(Secrets) {
+		return pageItems / 5
 	}
+	return pageItems
 }
 
 // Get reads one object.
@@ -58,48 +55,18 @@ func (c *Client) Get(ctx context.Context, r Resource, key types.NamespacedName, 
 	if err != nil {
 		return nil, err
 	}
-	return decode(r, d, body)
+	return c.decodeInTurn(ctx, r, d, body)
 }
 
-// List hands each object to visit, until visit returns false, and returns the list's resourceVersion. A list that
-// is cut short is an error.
-func (c *Client) List(ctx context.Context, q Query, visit func(*Object) bool) (string, error) {
-	return c.pages(ctx, q, func(item []byte) (bool, error) {
-		o, err := decode(q.Resource, q.Detail, item)
-		return err == nil && visit(o), err
-	})
-}
-
-func (c *Client) pages(ctx context.Context, q Query, visit func(item []byte) (more bool, err error)) (string, error) {
-	r := q.request("list", acceptMetadataList)
-	r.params.Set("limit", strconv.Itoa(q.pageSize()))
-	for {
-		body, err := c.do(ctx, r)
-		if err != nil {
-			return "", err
+// decodeInTurn waits for the tenant's turn if there is a predicate, which can be costly.
+func (c *Client) decodeInTurn(ctx context.Context, r Resource, d Detail, body []byte) (*Object, error) {
+	if d.Predicate != nil {
+		if err := c.tenant.judging.Acquire(ctx, 1); err != nil {
+			return nil, err
 		}
-		page, err := unmarshal[struct {
-			Metadata metav1.ListMeta   `json:"metadata"`
-			Items    []json.RawMessage `json:"items"`
-		}](body)
-		if err != nil {
-			return "", err
-		}
-		for _, item := range page.Items {
-			if err := ctx.Err(); err != nil { // A predicate can take a while on each.
-				return "", err
-			}
-			if more, err := visit(item); err != nil {
-				return "", err
-			} else if !more {
-				return page.Metadata.ResourceVersion, nil
-			}
-		}
-		if page.Metadata.Continue == "" {
-			return page.Metadata.ResourceVersion, nil
-		}
-		r.params.Set("continue", page.Metadata.Continue)
+		defer c.tenant.judging.Release(1)
 	}
+	return decode(r, d, body)
 }
 
 var whole = Detail{Full: true, Body: true}

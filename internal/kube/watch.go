@@ -22,6 +22,7 @@ var ErrRelist = errors.New("the watch must start again from a list")
 
 // Stream is an open watch.
 type Stream struct {
+	client  *Client
 	query   Query
 	body    io.Closer
 	decoder *json.Decoder
@@ -49,11 +50,11 @@ func (c *Client) Watch(ctx context.Context, q Query, resourceVersion string) (*S
 		}
 		return nil, c.explain(r, err)
 	}
-	return &Stream{query: q, body: body, decoder: json.NewDecoder(body), cancel: cancel}, nil
+	return &Stream{client: c, query: q, body: body, decoder: json.NewDecoder(body), cancel: cancel}, nil
 }
 
 // Next waits for an event. It returns io.EOF when the watch has ended or broken, and can be opened again.
-func (s *Stream) Next() (watch.EventType, *Object, error) {
+func (s *Stream) Next(ctx context.Context) (watch.EventType, *Object, error) {
 	var event struct {
 		Type   watch.EventType `json:"type"`
 		Object json.RawMessage `json:"object"`
@@ -64,7 +65,11 @@ func (s *Stream) Next() (watch.EventType, *Object, error) {
 	if event.Type == watch.Error {
 		return "", nil, ErrRelist
 	}
-	o, err := decode(s.query.Resource, s.query.Detail, event.Object)
+	detail := s.query.Detail
+	if event.Type == watch.Deleted || event.Type == watch.Bookmark {
+		detail = Detail{}
+	}
+	o, err := s.client.decodeInTurn(ctx, s.query.Resource, detail, event.Object)
 	if err != nil {
 		return "", nil, ErrRelist
 	}

@@ -19,7 +19,7 @@ func Restore(removal v1alpha1.Removal, status *v1alpha1.RemovalStatus, records [
 	if ready.Reason == "" {
 		return nil
 	}
-	c := &engine.Checkpoint{Target: status.Target}
+	c := &engine.Checkpoint{Target: status.Target, Suspended: spec.Suspend && ready.Reason == string(v1alpha1.ReasonSuspended)}
 	summary := v1alpha1.Summary{}
 	if status.Summary != nil {
 		summary = *status.Summary

@@ -1,10 +1,11 @@
-// Package watch keeps the watches that wake standing rules. Rules of one account share a watch; accounts never do.
+// Package watch keeps the watches that wake runs. Runs of one account share a watch; accounts never do.
 package watch
 
 import (
 	"context"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/internal/kube"
@@ -15,9 +16,10 @@ type feedKey struct {
 	query   kube.Query
 	// predicate stands in for that of the query, so that rules with the same expressions share a watch.
 	predicate string
+	alarms    bool
 }
 
-// Hub starts a watch for its first subscriber and stops it with the last.
+// Hub starts a watch for its first user and stops it with the last.
 type Hub struct {
 	connector *kube.Connector
 	mu        sync.Mutex
@@ -29,53 +31,91 @@ func NewHub(connector *kube.Connector) *Hub {
 	return &Hub{connector: connector, feeds: map[feedKey]*feed{}}
 }
 
-// Len is the number of watches.
-func (h *Hub) Len() int {
+// Len is the number of watches that standing rules have.
+func (h *Hub) Len() (n int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return len(h.feeds)
+	for key := range h.feeds {
+		if !key.alarms {
+			n++
+		}
+	}
+	return n
 }
 
-// Subscribe follows the objects of a query, and calls wake, which must not block, when there is news. Labels are
-// left to the subscriber, so that rules with different selectors share a watch.
-func (h *Hub) Subscribe(account kube.Account, query kube.Query, wake func()) *Subscription {
-	query.Labels = ""
-	key := feedKey{account: account, query: query}
-	if p := query.Detail.Predicate; p != nil {
-		key.query.Detail.Predicate, key.predicate = nil, p.String()
-	}
+// join has add put a user on a feed, which is started if need be.
+func (h *Hub) join(key feedKey, query kube.Query, add func(*feed)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	f := h.feeds[key]
 	if f == nil {
 		ctx, stop := context.WithCancel(context.Background())
-		f = &feed{client: h.connector.As(account, "watch"), query: query, stop: stop, subscribers: map[*Subscription]bool{}}
-		h.feeds[key] = f
-		go f.run(ctx)
+		f = &feed{client: h.connector.As(key.account, "watch"), query: query, stop: stop, widen: make(chan struct{}, 1), subscribers: map[*Subscription]bool{}}
+		if h.feeds[key] = f; key.alarms {
+			f.alarms = map[types.NamespacedName]map[*Alarm]bool{}
+		}
+		defer func() { go f.run(ctx) }()
 	}
-	s := &Subscription{hub: h, key: key, feed: f, wake: wake, everything: true}
+	f.edit(add)
+}
+
+// leave has remove take a user off a feed, which is stopped if that was the last.
+func (h *Hub) leave(key feedKey, f *feed, remove func(*feed)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if f.edit(remove) && h.feeds[key] == f {
+		f.stop()
+		delete(h.feeds, key)
+	}
+}
+
+func (f *feed) edit(change func(*feed)) (unused bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.subscribers[s] = true
+	change(f)
+	select {
+	case f.widen <- struct{}{}:
+	default:
+	}
+	return len(f.subscribers) == 0 && len(f.alarms) == 0
+}
+
+// Subscribe follows the objects of a query, and calls wake, which must not block, when there is news. Rules that
+// differ only in their labels share a watch, unless they have a predicate, which is not spent on other objects.
+func (h *Hub) Subscribe(account kube.Account, query kube.Query, wake func()) *Subscription {
+	s := &Subscription{hub: h, selector: labels.Everything(), wake: wake, everything: true}
+	if selector, err := labels.Parse(query.Labels); err == nil && query.Detail.Predicate == nil {
+		s.selector, query.Labels = selector, ""
+	}
+	s.key = feedKey{account: account, query: query}
+	if p := query.Detail.Predicate; p != nil {
+		s.key.query.Detail.Predicate, s.key.predicate = nil, p.String()
+	}
+	h.join(s.key, query, func(f *feed) { s.feed, f.subscribers[s] = f, true })
 	return s
 }
 
 // Subscription is one rule's view of a watch.
 type Subscription struct {
-	hub  *Hub
-	key  feedKey
-	feed *feed
-	wake func()
+	hub      *Hub
+	key      feedKey
+	feed     *feed
+	selector labels.Selector
+	wake     func()
 
 	// These are guarded by the feed's lock.
 	changed    map[types.NamespacedName]struct{}
 	everything bool
 }
 
-// Change is the present state of a name. Object is nil when it is gone.
+// Change is the present state of a name. Object is nil when it is gone, or no longer selected.
 type Change struct {
 	Key    types.NamespacedName
 	Object *kube.Object
+}
+
+func (s *Subscription) selects(o *kube.Object) bool {
+	return o != nil && s.selector.Matches(labels.Set(o.Labels))
 }
 
 // Changes returns what has changed since the last call; at first, everything. The view is current only if live is
@@ -84,14 +124,20 @@ func (s *Subscription) Changes() (changes []Change, live bool, err error) {
 	f := s.feed
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.covered[s.selector.String()] == nil {
+		return nil, false, f.err
+	}
 	if s.everything {
-		changes = make([]Change, 0, len(f.objects))
 		for key, o := range f.objects {
-			changes = append(changes, Change{key, o})
+			if s.selects(o) {
+				changes = append(changes, Change{key, o})
+			}
 		}
 	}
 	for key := range s.changed {
-		if o := f.objects[key]; o == nil || !s.everything {
+		if o := f.objects[key]; !s.selects(o) {
+			changes = append(changes, Change{Key: key})
+		} else if !s.everything {
 			changes = append(changes, Change{key, o})
 		}
 	}
@@ -106,15 +152,56 @@ func (s *Subscription) Rewind() {
 	s.everything = true
 }
 
-// Close ends the subscription.
-func (s *Subscription) Close() {
-	s.hub.mu.Lock()
-	defer s.hub.mu.Unlock()
+// Repeat makes the next call of Changes return one name again.
+func (s *Subscription) Repeat(key types.NamespacedName) {
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
-	delete(s.feed.subscribers, s)
-	if len(s.feed.subscribers) == 0 && s.hub.feeds[s.key] == s.feed {
-		s.feed.stop()
-		delete(s.hub.feeds, s.key)
+	if s.changed == nil {
+		s.changed = map[types.NamespacedName]struct{}{}
 	}
+	s.changed[key] = struct{}{}
+}
+
+// Close ends the subscription.
+func (s *Subscription) Close() {
+	s.hub.leave(s.key, s.feed, func(f *feed) { delete(f.subscribers, s) })
+}
+
+// Alarm tells a run that waits for one object when to look at it again. No object is kept for it.
+type Alarm struct {
+	hub  *Hub
+	key  feedKey
+	feed *feed
+	name types.NamespacedName
+	ring func()
+}
+
+// Alarm calls ring, which must not block, when the object changes, and when the alarm has become armed or is no longer.
+func (h *Hub) Alarm(account kube.Account, r kube.Resource, name types.NamespacedName, ring func()) *Alarm {
+	a := &Alarm{hub: h, name: name, ring: ring, key: feedKey{account: account, query: kube.Query{Resource: r, Namespace: name.Namespace}, alarms: true}}
+	h.join(a.key, a.key.query, func(f *feed) {
+		if a.feed = f; f.alarms[name] == nil {
+			f.alarms[name] = map[*Alarm]bool{}
+		}
+		if f.alarms[name][a] = true; f.live {
+			ring()
+		}
+	})
+	return a
+}
+
+// Armed reports whether a change to the object would be heard of. It is false where the account may not watch.
+func (a *Alarm) Armed() bool {
+	a.feed.mu.Lock()
+	defer a.feed.mu.Unlock()
+	return a.feed.live
+}
+
+// Close ends the alarm.
+func (a *Alarm) Close() {
+	a.hub.leave(a.key, a.feed, func(f *feed) {
+		if delete(f.alarms[a.name], a); len(f.alarms[a.name]) == 0 {
+			delete(f.alarms, a.name)
+		}
+	})
 }

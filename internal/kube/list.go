@@ -1,0 +1,176 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"excise.dev/excise/api/v1alpha1"
+)
+
+const (
+	// pageItems is the most objects that are asked for at once, and pageBytes about the most that is held of them.
+	pageItems = 500
+	pageBytes = 4 << 20
+	// maxPageBytes is for a server that ignores the limit.
+	maxPageBytes = 64 << 20
+)
+
+// page is one reply to a list.
+type page struct {
+	metav1.ListMeta
+	items []json.RawMessage
+	bytes int
+	// cut is true when the reply was dropped for its size.
+	cut bool
+}
+
+// List hands each object to visit, until visit returns false, and returns the list's resourceVersion. A list that
+// is cut short is an error.
+func (c *Client) List(ctx context.Context, q Query, visit func(*Object) bool) (string, error) {
+	var labels map[string]string
+	for p := (pager{client: c, query: q}); ; {
+		objects, err := p.nextObjects(ctx)
+		if err != nil {
+			return "", err
+		}
+		for _, o := range objects {
+			// Labels are the largest part of an object, and neighbours in a list, such as a workload's Pods, often agree.
+			if o.Labels != nil && maps.Equal(o.Labels, labels) {
+				o.Labels = labels
+			}
+			if labels = o.Labels; !visit(o) {
+				return p.last.ResourceVersion, nil
+			}
+		}
+		if p.last.Continue == "" {
+			return p.last.ResourceVersion, nil
+		}
+	}
+}
+
+// pages is List for the objects' JSON.
+func (c *Client) pages(ctx context.Context, q Query, visit func(item []byte) (more bool, err error)) (string, error) {
+	for p := (pager{client: c, query: q}); ; {
+		items, err := p.next(ctx)
+		if err != nil {
+			return "", err
+		}
+		for _, item := range items {
+			if more, err := visit(item); !more || err != nil {
+				return p.last.ResourceVersion, err
+			}
+		}
+		if p.last.Continue == "" {
+			return p.last.ResourceVersion, nil
+		}
+	}
+}
+
+// pager reads a list in pages that are bounded in bytes, whatever the size of the objects. It is not client-go's,
+// which can only count them.
+type pager struct {
+	client *Client
+	query  Query
+	limit  int
+	last   metav1.ListMeta
+}
+
+func (p *pager) nextObjects(ctx context.Context) ([]*Object, error) {
+	if waiting := p.client.tenant.pages; p.query.Detail.Predicate != nil {
+		if err := waiting.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer waiting.Release(1)
+	}
+	items, err := p.next(ctx)
+	objects := make([]*Object, len(items))
+	for i := 0; i < len(items) && err == nil; i++ {
+		objects[i], err = p.client.decodeInTurn(ctx, p.query.Resource, p.query.Detail, items[i])
+	}
+	return objects, err
+}
+
+func (p *pager) next(ctx context.Context) ([]json.RawMessage, error) {
+	if p.limit == 0 {
+		p.limit = p.query.firstPage()
+	}
+	r := p.query.request("list", acceptMetadataList)
+	if p.last.Continue != "" {
+		r.params.Set("continue", p.last.Continue)
+	}
+	for {
+		var got page
+		r.params.Set("limit", strconv.Itoa(p.limit))
+		err := p.client.send(ctx, r, func(ctx context.Context, req *rest.Request) error {
+			body, err := req.Stream(ctx)
+			if err != nil {
+				return err
+			}
+			defer body.Close()
+			return got.read(io.LimitReader(body, maxPageBytes), p.limit)
+		})
+		switch {
+		case err != nil && got.bytes > maxPageBytes-pageBytes:
+			return nil, Failf(v1alpha1.ReasonTooLarge, "the reply to %s is not in pages, and is over %d MiB; select fewer objects", r, maxPageBytes>>20)
+		case err != nil:
+			return nil, err
+		case got.cut:
+			p.limit = max(1, len(got.items)*3/4)
+			continue
+		case got.bytes < pageBytes/3:
+			p.limit = min(2*p.limit, pageItems)
+		}
+		p.last = got.ListMeta
+		return got.items, nil
+	}
+}
+
+// read decodes a list as a stream, and gives up on one that a lower limit would make small enough.
+func (p *page) read(body io.Reader, limit int) error {
+	decoder := json.NewDecoder(body)
+	if opening, err := decoder.Token(); err != nil || opening != json.Delim('{') {
+		return errors.Join(errUndecodable, err)
+	}
+	for decoder.More() {
+		field, err := decoder.Token()
+		switch {
+		case err != nil:
+		case field == "metadata":
+			err = decoder.Decode(&p.ListMeta)
+		case field == "items":
+			err = p.readItems(decoder, limit)
+		default:
+			err = decoder.Decode(new(json.RawMessage))
+		}
+		if err != nil || p.cut {
+			return err
+		}
+	}
+	_, err := decoder.Token() // Without its end, the list was broken off.
+	return err
+}
+
+func (p *page) readItems(decoder *json.Decoder, limit int) error {
+	if opening, err := decoder.Token(); opening == nil {
+		return err
+	}
+	for decoder.More() {
+		if p.cut = p.bytes > pageBytes && len(p.items) < limit; p.cut {
+			return nil
+		}
+		var item json.RawMessage
+		if err := decoder.Decode(&item); err != nil {
+			return err
+		}
+		p.items, p.bytes = append(p.items, item), p.bytes+len(item)
+	}
+	_, err := decoder.Token()
+	return err
+}
