@@ -47,7 +47,7 @@ func (p *plugin) execute(ctx context.Context, user *kube.Client, runs []*localRu
 		return err
 	}
 	h := &host{connector: connector, user: user, progress: p.newProgress(every(runs, (*localRun).dryRun)), runs: runs, backup: p.backup,
-		guards: &target.Guards{NamespaceLabels: namespaceLabels(user), Namespace: p.operatorNamespace, Installation: installation}}
+		guards: p.guards(user)}
 	defer h.progress.clear()
 	for again := true; again && err == nil; {
 		before := h.changes()
@@ -178,6 +178,10 @@ func (h *host) connect(ctx context.Context, removal v1alpha1.Removal) (*kube.Cli
 		}
 	}
 	return h.connector.As(account, refOf(removal).String()), nil
+}
+
+func (p *plugin) guards(user *kube.Client) *target.Guards {
+	return &target.Guards{NamespaceLabels: namespaceLabels(user), Namespace: p.operatorNamespace, Installation: installation}
 }
 
 // namespaceLabels reads Namespaces for the guards. What may be protected is not written to, so a refusal is an error.

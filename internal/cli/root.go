@@ -37,6 +37,8 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 func (p *plugin) commands() []*cobra.Command {
 	return []*cobra.Command{
 		// Find out.
+		p.stuckCommand(),
+		p.whyCommand(),
 		p.leftoversCommand(),
 		p.findValueCommand(),
 

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
@@ -57,9 +56,9 @@ func (d *Diagnoser) Trace(ctx context.Context, r kube.Resource, o *kube.Object, 
 // seen to be none.
 func (d *Diagnoser) traceWebhook(ctx context.Context, c *kube.Failure) (_ *kube.Failure, gone bool) {
 	webhook := c.Blockers[0]
-	step := "satisfy the webhook, or change"
+	problem, step := "refuses the write", "satisfy the webhook, or change"
 	if c.Reason == v1alpha1.ReasonWebhookUnavailable {
-		step = "restore the webhook or, if it is gone for good, delete"
+		problem, step = "does not answer", "restore the webhook or, if it is gone for good, delete"
 	}
 	traced := *c
 	traced.Blockers, traced.Message, gone = nil, words.Clip(c.Message, quoted), true
@@ -71,7 +70,7 @@ func (d *Diagnoser) traceWebhook(ctx context.Context, c *kube.Failure) (_ *kube.
 				advice := step + " " + r.Kind + " " + configuration.Name
 				traced.Message += "; " + advice
 				traced.Blockers = append(traced.Blockers, v1alpha1.Blocker{
-					Kind: r.Kind, Name: configuration.Name, Message: "webhook " + webhook.Name + ": " + advice + ": " + webhook.Message,
+					Kind: r.Kind, Name: configuration.Name, Message: "webhook " + webhook.Name + " " + problem + "; " + advice + "; " + webhook.Message,
 				})
 			}
 		}
@@ -80,7 +79,7 @@ func (d *Diagnoser) traceWebhook(ctx context.Context, c *kube.Failure) (_ *kube.
 		return &traced, false
 	}
 	advice := step + " the webhook configuration that has it"
-	webhook.Message = advice + ": " + webhook.Message
+	webhook.Message = "it " + problem + "; " + advice + "; " + webhook.Message
 	traced.Message, traced.Blockers = traced.Message+"; "+advice, []v1alpha1.Blocker{webhook}
 	return &traced, gone
 }
@@ -90,7 +89,7 @@ func (d *Diagnoser) traceWebhook(ctx context.Context, c *kube.Failure) (_ *kube.
 func (d *Diagnoser) traceInvalid(ctx context.Context, r kube.Resource, o *kube.Object, c *kube.Failure) *kube.Failure {
 	traced, fields := *c, words.List(slices.DeleteFunc(slices.Clone(c.Invalid), func(field string) bool { return field == "<nil>" }))
 	traced.Message = words.Clip(c.Message, quoted)
-	if !scheme.Scheme.IsGroupRegistered(r.Group) && !r.Is(kube.CRDs) && !r.Is(kube.APIServices) && !strings.HasPrefix(c.Invalid[0], "metadata.") {
+	if !kube.BuiltInGroup(r.Group) && !r.Aggregated && !strings.HasPrefix(c.Invalid[0], "metadata.") {
 		crd := r.GroupResource().String()
 		traced.Message += "; relax the schema of " + kube.CRDs.Kind + " " + crd + ", or make the object valid"
 		traced.Blockers = []v1alpha1.Blocker{{Kind: kube.CRDs.Kind, Name: crd,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,6 +21,16 @@ const (
 
 func (i Inventory) isLive() bool {
 	return i.container.Object != nil && !i.container.Object.Terminating()
+}
+
+// hiddenKinds are those that the account may not list.
+func (i Inventory) hiddenKinds() (kinds []kube.Resource) {
+	for _, gap := range i.Gaps {
+		if len(gap.versions) > 0 && isHidden(gap.Cause) {
+			kinds = append(kinds, gap.versions[0])
+		}
+	}
+	return kinds
 }
 
 func isLive(p prerequisite) bool { return !p.Object.Terminating() }
@@ -53,7 +64,7 @@ func (d *Diagnoser) inside(ctx context.Context, inventory Inventory) findings {
 	})
 
 	remaining := ""
-	if c := inventory.container; c.Object != nil && c.Object.Terminating() && d.now().Sub(c.Object.Deleted) >= probeAfter {
+	if c := inventory.container; c.Object != nil && c.Object.Terminating() && d.isOverdue(c.Object) {
 		f.causes = append(f.causes, d.probeEachKind(ctx, f.doomed, probeDelete)...)
 		if !c.Resource.Is(kube.CRDs) {
 			remaining = d.askController(ctx, inventory, &f)
@@ -64,14 +75,14 @@ func (d *Diagnoser) inside(ctx context.Context, inventory Inventory) findings {
 		if len(unseen) > 1 {
 			message += fmt.Sprintf(" (and %d more kinds could not be listed)", len(unseen)-1)
 		}
-		f.causes = append(f.causes, Cause{Blocker: v1alpha1.Blocker{Kind: UnseenBlocker, Name: "contents", Message: message + remaining}})
+		f.causes = append(f.causes, Cause{Blocker: v1alpha1.Blocker{Kind: UnseenBlocker, Name: "contents", Message: remaining + message}})
 	}
 	f.causes = distinct(f.causes)
 	return f
 }
 
 // askController adds to f what only the namespace controller knows: that admission refuses it in particular, or
-// that it has not come round. It returns what the controller last counted inside, as the end of a message.
+// that it has not come round. It returns what the controller last counted inside, as the start of a message.
 func (d *Diagnoser) askController(ctx context.Context, inventory Inventory, f *findings) (remaining string) {
 	o := inventory.container.Object
 	namespace, err := kube.GetAs[corev1.Namespace](ctx, d.client, kube.Namespaces, o.Key())
@@ -83,9 +94,10 @@ func (d *Diagnoser) askController(ctx context.Context, inventory Inventory, f *f
 		switch {
 		case condition.Status != corev1.ConditionTrue:
 		case condition.Type == corev1.NamespaceContentRemaining, condition.Type == corev1.NamespaceFinalizersRemaining:
-			remaining += "; the namespace reports: " + condition.Message // Only kinds, finalizers and counts.
+			_, counts, _ := strings.Cut(condition.Message, ": ") // It has only kinds or finalizers, and numbers.
+			remaining = "the namespace reports " + counts + "; " + remaining
 		case condition.Type == corev1.NamespaceDeletionContentFailure && (undeleted || len(inventory.Gaps) > 0):
-			for _, failure := range kube.Reported(condition.Message) {
+			for _, failure := range kube.Reported(condition.Message, inventory.hiddenKinds()) {
 				f.causes = append(f.causes, d.confirm(ctx, failure, f.doomed)...)
 			}
 		}
@@ -94,7 +106,7 @@ func (d *Diagnoser) askController(ctx context.Context, inventory Inventory, f *f
 	if len(f.causes) == 0 && podsSeenGone && (undeleted || len(inventory.Objects)+len(inventory.Gaps) == 0) {
 		f.doomed = slices.DeleteFunc(f.doomed, isLive) // They are not to blame.
 		f.causes = append(f.causes, Cause{Blocker: v1alpha1.Blocker{Kind: kube.Namespaces.Kind, Name: o.Name,
-			Message: "it waits for the namespace controller, which sleeps for half the longest grace period of the Pods that it had, " +
+			Message: "it waits for the namespace controller; that sleeps for half the longest grace period of the Pods that it had, " +
 				"and backs off after a failure; any write wakes it: " + WakeCommand(o.Name)}})
 	}
 	return remaining
@@ -111,7 +123,7 @@ func (d *Diagnoser) confirm(ctx context.Context, failure *kube.Failure, contents
 	case failure.Reason == v1alpha1.ReasonTooLarge: // Deleting writes only an object that has a finalizer.
 		for _, c := range contents {
 			if isLive(c) && len(c.Object.Finalizers) > 0 && len(failure.Blockers) < namedObjects {
-				failure.With(c.blocker("Kubernetes has not deleted it, and reports that an object is too large to be written again; " +
+				failure = failure.With(c.blocker("Kubernetes has not deleted it, and reports that an object is too large to be written again; " +
 					"if this is the one, patch a large field or annotation out of it"))
 			}
 		}

@@ -69,7 +69,7 @@ func (w ownership) ring(start Content) []Content {
 func (d *Diagnoser) dependents(ctx context.Context, owner Content) findings {
 	owned, _ := remember(&d.memo, owner.Object.Namespace, func() (ownership, error) {
 		owned := ownership{}
-		for _, c := range d.survey(ctx, owner.Object.Namespace, func(c Content) bool { return len(c.Object.Owners) > 0 }).Objects {
+		for _, c := range d.survey(ctx, owner.Object.Namespace, true).Objects {
 			for _, ref := range c.Object.Owners {
 				owned[ref.UID] = append(owned[ref.UID], c)
 			}
@@ -77,7 +77,7 @@ func (d *Diagnoser) dependents(ctx context.Context, owner Content) findings {
 		return owned, nil
 	})
 	var f findings
-	overdue := d.now().Sub(owner.Object.Deleted) >= probeAfter
+	overdue := d.isOverdue(owner.Object)
 	if !inForeground(owner.Object) { // To orphan a dependent is to update it.
 		var released []prerequisite
 		for _, c := range owned[owner.Object.UID] {
@@ -106,10 +106,10 @@ func ringCauses(ring []Content) []Cause {
 	}
 	var causes []Cause
 	for i, c := range ring[:min(len(ring), namedObjects)] {
-		cause := Cause{Blocker: c.blocker("in the ring, it waits for " + names[(i+1)%len(ring)])}
+		cause := Cause{Blocker: c.blocker("in the ring, it waits for " + names[(i+1)%len(ring)]), about: c, inRing: true}
 		if i == 0 {
 			cause.Reason, cause.Permanent = v1alpha1.ReasonStillTerminating, true
-			cause.Message = words.List(names) + " own each other in a ring and were deleted in the foreground, so they wait for each other; " +
+			cause.Message = words.List(names) + " wait for each other; they own each other in a ring and were deleted in the foreground, so " +
 				"name " + metav1.FinalizerDeleteDependents + " in a FinalizerRemoval for this one, and the others follow"
 		}
 		causes = append(causes, cause)

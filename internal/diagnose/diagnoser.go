@@ -33,8 +33,8 @@ type effort struct {
 	patience time.Duration
 	// probes is how many objects get a dry run of their own, besides the first of each kind and namespace.
 	probes int32
-	// everyFinalizer has admission asked about any finalizer, and not only about those of Kubernetes.
-	everyFinalizer bool
+	// thorough has admission asked at once, and about any finalizer, not only those of Kubernetes.
+	thorough bool
 }
 
 // Guards say why an object may not be written to, or "" if it may.
@@ -51,6 +51,10 @@ type Diagnoser struct {
 	now             func() time.Time
 	memo            sync.Map
 	surveys, probes atomic.Int32
+	// These are gathered for a Report. refused has the kinds on which the account may not send a probe.
+	swept   *swept
+	writes  latestWrites
+	refused sync.Map
 }
 
 // New returns a diagnoser for a removal, which shares the server with others and asks again and again.
@@ -60,10 +64,10 @@ func New(client *kube.Client, now func() time.Time) *Diagnoser {
 
 // NewInteractive returns a diagnoser for a person, who asks once and waits for the answer.
 func NewInteractive(client *kube.Client) *Diagnoser {
-	return &Diagnoser{client: client, now: time.Now, effort: effort{lists: 16, patience: 10 * time.Second, probes: 500, everyFinalizer: true}}
+	return &Diagnoser{client: client, now: time.Now, effort: effort{lists: 16, patience: 10 * time.Second, probes: 200, thorough: true}}
 }
 
-// WithGuards keeps even dry runs off what the guards protect, besides the objects with the protect label. It returns d.
+// WithGuards lets d send dry runs for the objects that the guards do not protect, and returns d.
 func (d *Diagnoser) WithGuards(guards Guards) *Diagnoser {
 	d.guards = guards
 	return d

@@ -27,6 +27,15 @@ type Cause struct {
 	Permanent bool
 	// Binding is the binding of an admission policy.
 	Binding string
+
+	// The rest is for a Report. Secondary marks a cause that matters only after the others have gone.
+	Secondary bool
+	Evidence  []string
+	Remedy    *Remedy
+	// about is the object that the remedy acts on, where it is known already.
+	about Content
+	// inRing marks a member of a ring. The one at which to break it is Permanent.
+	inRing bool
 }
 
 func (c Cause) weight() int {
@@ -97,19 +106,19 @@ func (d *Diagnoser) nearby(ctx context.Context, c Content, f findings) findings 
 	f.users, _ = d.storageUsers(ctx, *c.Resource, o, o.Finalizers) // What cannot be seen is not named.
 	waitsForNode := c.Resource.Is(kube.Pods) && o.GraceSeconds > 0
 	if waitsForNode {
-		f.causes = append(f.causes, d.node(ctx, o)...)
+		f.causes = append(f.causes, d.node(ctx, c)...)
 	}
 	unexplained := leftToKubernetes(o) && f.isEmpty()
-	if d.now().Sub(o.Deleted) < probeAfter {
+	if !d.isOverdue(o) {
 		return f
 	}
 	if waitsForNode { // The kubelet ends a Pod with a second DELETE.
 		f.causes = append(f.causes, d.probe(ctx, c, probeDelete)...)
 	}
-	if f.overdue = unexplained || (d.effort.everyFinalizer && len(o.Finalizers) > 0); f.overdue {
+	if f.overdue = unexplained || (d.effort.thorough && len(o.Finalizers) > 0); f.overdue {
 		f.causes = append(f.causes, d.probe(ctx, c, probeUpdate)...)
 	}
-	if unexplained && len(f.causes) == 0 && !d.effort.everyFinalizer {
+	if unexplained && len(f.causes) == 0 && !d.effort.thorough {
 		f.causes = d.suspects(ctx, c)
 	}
 	return f
@@ -139,15 +148,15 @@ func (d *Diagnoser) nodeOf(ctx context.Context, o *kube.Object) (name, trouble s
 }
 
 // node names the node whose kubelet a terminating Pod waits for.
-func (d *Diagnoser) node(ctx context.Context, pod *kube.Object) []Cause {
-	name, trouble := d.nodeOf(ctx, pod)
+func (d *Diagnoser) node(ctx context.Context, pod Content) []Cause {
+	name, trouble := d.nodeOf(ctx, pod.Object)
 	if name == "" {
 		return nil
 	}
 	if trouble != "" {
-		trouble = ", but the node " + trouble
+		trouble = "it " + trouble + ", and "
 	}
-	return []Cause{{Blocker: v1alpha1.Blocker{Kind: kube.Nodes.Kind, Name: name,
-		Message: "its kubelet must confirm that Pod " + pod.Name + " has stopped" + trouble +
+	return []Cause{{about: pod, Blocker: v1alpha1.Blocker{Kind: kube.Nodes.Kind, Name: name,
+		Message: trouble + "its kubelet must confirm that Pod " + pod.Object.Name + " has stopped" +
 			"; if the machine is off for good, delete the Pod with gracePeriodSeconds: 0"}}}
 }

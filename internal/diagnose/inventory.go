@@ -78,7 +78,7 @@ func (d *Diagnoser) Contents(ctx context.Context, r kube.Resource, container *ku
 			inventory = Inventory{Gaps: []Gap{{Cause: kube.FailureOf(err)}}}
 		}
 	} else {
-		inventory = d.survey(ctx, container.Name, func(Content) bool { return true })
+		inventory = d.survey(ctx, container.Name, false)
 	}
 	inventory.container = Content{Resource: &r, Object: container}
 	return inventory
@@ -126,7 +126,8 @@ func (d *Diagnoser) Unserved(ctx context.Context, r kube.Resource) bool {
 func (i *Inventory) tidy() {
 	slices.SortFunc(i.Gaps, func(a, b Gap) int { return cmp.Compare(a.Cause.Message, b.Cause.Message) })
 	slices.SortStableFunc(i.Objects, func(a, b Content) int {
-		return cmp.Or(cmp.Compare(a.Resource.Group, b.Resource.Group), cmp.Compare(a.Resource.Kind, b.Resource.Kind))
+		return cmp.Or(cmp.Compare(a.Resource.Group, b.Resource.Group), cmp.Compare(a.Resource.Kind, b.Resource.Kind),
+			cmp.Compare(a.Object.Namespace, b.Object.Namespace), cmp.Compare(a.Object.Name, b.Object.Name))
 	})
 	seen := make(map[types.UID]bool, len(i.Objects))
 	i.Objects = slices.DeleteFunc(i.Objects, func(c Content) bool {

@@ -3,17 +3,24 @@ package diagnose
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
 )
 
 // probeAfter is how long Kubernetes gets to finish an object before Excise asks what may keep it from that.
 const probeAfter = 3 * time.Second
+
+func (d *Diagnoser) isOverdue(o *kube.Object) bool {
+	return d.effort.thorough || d.now().Sub(o.Deleted) >= probeAfter
+}
 
 // A probe is a dry run of the write that a controller must make, to learn whether admission refuses it.
 type probeKind string
@@ -29,17 +36,22 @@ type probed struct {
 	failure *kube.Failure
 }
 
-// probeEachKind probes the first live object of each kind.
+// probeEachKind probes the first live object of each kind, side by side, since a webhook can hang for each.
 func (d *Diagnoser) probeEachKind(ctx context.Context, objects []prerequisite, kind probeKind) []Cause {
-	var causes []Cause
-	done := map[*kube.Resource]bool{}
+	var samples []Content
+	sampled := map[*kube.Resource]bool{}
 	for _, p := range objects {
-		if !done[p.Resource] && isLive(p) && d.mayProbe(ctx, p.Content, kind) {
-			done[p.Resource] = true
-			causes = append(causes, d.probe(ctx, p.Content, kind)...)
+		if !sampled[p.Resource] && isLive(p) && d.mayProbe(ctx, p.Content, kind) {
+			sampled[p.Resource], samples = true, append(samples, p.Content)
 		}
 	}
-	return causes
+	causes := make([][]Cause, len(samples))
+	var group sync.WaitGroup
+	for i, sample := range samples {
+		group.Go(func() { causes[i] = d.probe(ctx, sample, kind) })
+	}
+	group.Wait()
+	return slices.Concat(causes...)
 }
 
 // probe returns what refuses the write. The first answer for a kind in a namespace stands for the others where it
@@ -56,6 +68,9 @@ func (d *Diagnoser) probe(ctx context.Context, c Content, kind probeKind) []Caus
 	if answer.uid != c.Object.UID && !shared && d.probes.Add(1) <= d.effort.probes {
 		failure = d.dryRun(ctx, c, kind)
 	}
+	if failure != nil && isHidden(failure) {
+		d.refused.Store(c.Resource.GroupResource(), true)
+	}
 	if failure == nil || !slices.Contains([]v1alpha1.Reason{
 		v1alpha1.ReasonAdmissionDenied, v1alpha1.ReasonWebhookUnavailable, v1alpha1.ReasonNamespaceMissing,
 	}, failure.Reason) {
@@ -67,15 +82,35 @@ func (d *Diagnoser) probe(ctx context.Context, c Content, kind probeKind) []Caus
 	return causesOf(failure)
 }
 
+// unasked is the gap that the probes leave which the account was not allowed to send.
+func (d *Diagnoser) unasked() []Gap {
+	var kinds []string
+	for kind := range d.refused.Range {
+		kinds = append(kinds, fmt.Sprint(kind))
+	}
+	if len(kinds) == 0 {
+		return nil
+	}
+	slices.Sort(kinds)
+	return []Gap{{Cause: kube.Failf(v1alpha1.ReasonForbidden,
+		"whether admission refuses changes to %s: it is asked by a dry run, which your account may not send", words.List(kinds))}}
+}
+
 func (d *Diagnoser) mayProbe(ctx context.Context, c Content, kind probeKind) bool {
-	if c.Unconvertible != nil || c.Resource.Aggregated || c.Object.Labels[v1alpha1.ProtectLabel] == "true" {
-		return false
-	}
+	// An aggregated API may ignore dryRun, and really write.
+	return !c.Resource.Aggregated && c.Unconvertible == nil && d.protection(ctx, c, kind == probeDelete) == ""
+}
+
+// protection says why an object may not be written to, or "" if it may.
+func (d *Diagnoser) protection(ctx context.Context, c Content, deleting bool) string {
 	if d.guards == nil {
-		return true
+		return "there are no guards to ask"
 	}
-	why, err := d.guards.Protects(ctx, *c.Resource, c.Object, kind == probeDelete)
-	return why == "" && err == nil
+	why, err := d.guards.Protects(ctx, *c.Resource, c.Object, deleting)
+	if err != nil {
+		return err.Error()
+	}
+	return why
 }
 
 func (d *Diagnoser) dryRun(ctx context.Context, c Content, kind probeKind) *kube.Failure {

@@ -13,11 +13,8 @@ import (
 // CheckNoDependents refuses the replacement of a Secret that is seen to own something, which would lose its owner.
 // What the account may not list is not seen.
 func (d *Diagnoser) CheckNoDependents(ctx context.Context, secret *kube.Object) error {
-	owned, err := remember(&d.memo, "owned by Secrets in "+secret.Namespace, func() (Inventory, error) {
-		inventory := d.survey(ctx, secret.Namespace, func(c Content) bool {
-			return slices.ContainsFunc(c.Object.Owners, func(ref metav1.OwnerReference) bool { return ref.Kind == kube.Secrets.Kind })
-		})
-		return inventory, ctx.Err()
+	owned, err := remember(&d.memo, "owned in "+secret.Namespace, func() (Inventory, error) {
+		return d.survey(ctx, secret.Namespace, true), ctx.Err()
 	})
 	if err != nil {
 		return err

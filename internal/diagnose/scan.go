@@ -48,9 +48,12 @@ func (d *Diagnoser) Scan(ctx context.Context, search Search) (Inventory, error) 
 	return inventory, nil
 }
 
-// survey is a Scan whose every failure is a gap.
-func (d *Diagnoser) survey(ctx context.Context, namespace string, keep func(Content) bool) Inventory {
-	inventory, err := d.Scan(ctx, Search{Namespace: namespace, Keep: keep})
+// survey is a Scan whose every failure is a gap. With ownedOnly it may leave out the objects that have no owner.
+func (d *Diagnoser) survey(ctx context.Context, namespace string, ownedOnly bool) Inventory {
+	if s := d.swept; s != nil && (s.whole[namespace] || (ownedOnly && (s.namespace == "" || s.namespace == namespace))) {
+		return d.sweptIn(ctx, namespace)
+	}
+	inventory, err := d.Scan(ctx, Search{Namespace: namespace, Keep: func(c Content) bool { return !ownedOnly || len(c.Object.Owners) > 0 }})
 	if err != nil {
 		return Inventory{Gaps: []Gap{{Cause: kube.FailureOf(err)}}}
 	}
@@ -105,7 +108,11 @@ func (d *Diagnoser) listKind(ctx context.Context, versions []kube.Resource, sear
 		return true
 	})
 	if err != nil && listing.Err() != nil && ctx.Err() == nil {
-		err = kube.Failf(v1alpha1.ReasonAPIUnavailable, "the list of %s got no answer within %s", r.GroupResource(), d.effort.patience)
+		failure := kube.Failf(v1alpha1.ReasonAPIUnavailable, "the list of %s got no answer within %s", r.GroupResource(), d.effort.patience)
+		if r.Aggregated {
+			failure = failure.With(v1alpha1.Blocker{Kind: kube.APIServices.Kind, Name: kube.APIServiceName(r.GroupVersion())})
+		}
+		err = failure
 	}
 	return contents, err
 }

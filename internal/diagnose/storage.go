@@ -31,7 +31,7 @@ func (d *Diagnoser) CheckStorageUnused(ctx context.Context, r kube.Resource, o *
 	case len(users) > 0 && refuse:
 		failure := kube.Failf(v1alpha1.ReasonInUse, "it is in use by %s; delete that first, or set ifInUse: Remove", users[0].Ref())
 		for _, user := range users {
-			failure.With(user.blocker(user.role))
+			failure = failure.With(user.blocker(user.role))
 		}
 		return nil, failure
 	case len(users) > 0:

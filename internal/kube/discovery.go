@@ -75,7 +75,12 @@ var crdVerbs = []string{"delete", "deletecollection", "get", "list", "patch", "c
 var endingCRDVerbs = []string{"delete", "deletecollection", "get", "list", "watch"}
 
 func aggregated(group string, verbs []string) bool {
-	return !scheme.Scheme.IsGroupRegistered(group) && group != CRDs.Group && group != APIServices.Group && !slices.Equal(verbs, crdVerbs)
+	return !BuiltInGroup(group) && !slices.Equal(verbs, crdVerbs)
+}
+
+// BuiltInGroup reports whether an API group is one of Kubernetes' own.
+func BuiltInGroup(group string) bool {
+	return scheme.Scheme.IsGroupRegistered(group) || group == CRDs.Group || group == APIServices.Group
 }
 
 // Lacks reports whether the server was seen to offer a kind, typed in any way, in no version at all.

@@ -99,7 +99,7 @@ func explainNotFound(r request, status metav1.Status) error {
 			"it is still stored, but its namespace is gone and the server refuses to change it; "+
 				"create the namespace again: kubectl create namespace %s", r.namespace).
 			With(v1alpha1.Blocker{Kind: Namespaces.Kind, Name: r.namespace,
-				Message: "it was forced away with objects left inside, which cannot be changed until it is back: kubectl create namespace " + r.namespace})
+				Message: "it was forced away with objects left inside; they cannot be changed until it is back: kubectl create namespace " + r.namespace})
 	case r.name != "" && details.Name == r.name:
 		return ErrNotFound
 	default:

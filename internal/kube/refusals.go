@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,8 +30,9 @@ var (
 
 // What storage reports comes with code 500 and no reason, like a passing fault, so it too is told by its words.
 var (
-	versionGone = regexp.MustCompile(`request to convert CR from an invalid group/version: [\w.-]+/([\w-]+)`)
-	tooLarge    = regexp.MustCompile(`etcdserver: request is too large|message larger than max`)
+	versionGone      = regexp.MustCompile(`request to convert CR from an invalid group/version: ([\w.-]+)/([\w-]+)`)
+	conversionFailed = regexp.MustCompile(`conversion webhook for ([\w.-]+)/[\w-]+, Kind=(\w+)`)
+	tooLarge         = regexp.MustCompile(`etcdserver: request is too large|message larger than max`)
 	// These are a wrong or missing key. A KMS plugin that is down says something else, and may come back.
 	undecryptable = regexp.MustCompile(`identity transformer tried to read encrypted data|no matching prefix found|no matching key was found|` +
 		`does not match any of the supported transformers|message authentication failed|invalid padding on input|invalid PKCS7 data|` +
@@ -43,13 +45,24 @@ func explainAdmission(r request, status metav1.Status) *Failure {
 		return e
 	}
 	if r.resource.Group != "" && strings.Contains(status.Message, "conversion webhook for") {
-		crd := r.resource.GroupResource().String()
-		return Failf(v1alpha1.ReasonWebhookUnavailable,
-			"the conversion webhook of %s does not answer; restore it, or target the version that is stored: %s", crd, status.Message).
-			With(v1alpha1.Blocker{Kind: CRDs.Kind, Name: crd,
-				Message: "its conversion webhook does not answer; restore it, or set spec.conversion.strategy to None"})
+		return conversionFailure(r.resource, status.Message)
 	}
 	return nil
+}
+
+func conversionFailure(r Resource, said string) *Failure {
+	crd := r.GroupResource().String()
+	return Failf(v1alpha1.ReasonWebhookUnavailable,
+		"the conversion webhook of %s does not answer; restore it, or target the version that is stored: %s", crd, said).
+		With(v1alpha1.Blocker{Kind: CRDs.Kind, Name: crd,
+			Message: "its conversion webhook does not answer; restore it, or set spec.conversion.strategy to None"})
+}
+
+func versionFailure(r Resource, stored, action string) *Failure {
+	crd := r.GroupResource().String()
+	step := "objects are stored as " + stored + ", which it no longer has; add version " + stored + " to its spec.versions again"
+	return Failf(v1alpha1.ReasonUnreadable, "the API server cannot %s, because of %s %s: %s", action, CRDs.Kind, crd, step).
+		With(v1alpha1.Blocker{Kind: CRDs.Kind, Name: crd, Message: step})
 }
 
 // admissionFailure takes only names from message. Of the server's words it shows said.
@@ -75,7 +88,7 @@ func admissionFailure(message, action, said string) *Failure {
 	}
 	e := Failf(v1alpha1.ReasonAdmissionDenied, "policy %s refuses to %s; %s: %s", m[2], action, step, said)
 	e.Binding = m[3]
-	return e.With(v1alpha1.Blocker{Kind: kind, Name: m[2], Message: step + ": " + said})
+	return e.With(v1alpha1.Blocker{Kind: kind, Name: m[2], Message: "it refuses the write; " + step + "; " + said})
 }
 
 // explainStorage recognises an object that the server cannot read from etcd, or write to it, however long one waits.
@@ -85,10 +98,7 @@ func explainStorage(r request, status metav1.Status) *Failure {
 	}
 	object := v1alpha1.Blocker{Kind: r.resource.Kind, Namespace: r.namespace, Name: r.name}
 	if m := versionGone.FindStringSubmatch(status.Message); m != nil {
-		crd := r.resource.GroupResource().String()
-		step := "objects are stored as " + m[1] + ", which it no longer has; add version " + m[1] + " to its spec.versions again"
-		return Failf(v1alpha1.ReasonUnreadable, "the API server cannot %s, because of %s %s: %s", r, CRDs.Kind, crd, step).
-			With(v1alpha1.Blocker{Kind: CRDs.Kind, Name: crd, Message: step})
+		return versionFailure(r.resource, m[2], r.String())
 	}
 	switch {
 	case undecryptable.MatchString(status.Message):
@@ -110,10 +120,21 @@ func explainStorage(r request, status metav1.Status) *Failure {
 }
 
 // Reported returns the causes in the message of a Namespace's condition NamespaceDeletionContentFailure, which joins
-// the errors that its controller got. Those can quote a Secret, so only the names of webhooks and policies are taken.
-func Reported(message string) []*Failure {
+// the errors that its controller got. Those can quote a Secret, so only names are taken. Faults of a CRD are looked for
+// only among the hidden kinds, since a list shows them for the others.
+func Reported(message string, hidden []Resource) []*Failure {
 	const said = "so the namespace's conditions say"
 	var failures []*Failure
+	for _, r := range hidden {
+		// The server names no kind with a lost version, so the kind must be alone in its group.
+		alone := !slices.ContainsFunc(hidden, func(other Resource) bool { return other.Group == r.Group && other != r })
+		if m := versionGone.FindStringSubmatch(message); m != nil && m[1] == r.Group && alone {
+			failures = append(failures, versionFailure(r, m[2], "empty the namespace"))
+		}
+		if slices.ContainsFunc(conversionFailed.FindAllStringSubmatch(message, -1), func(m []string) bool { return m[1] == r.Group && m[2] == r.Kind }) {
+			failures = append(failures, conversionFailure(r, said))
+		}
+	}
 	_, message, _ = strings.Cut(message, " remaining: ")
 	for part := range strings.SplitSeq(message, ", ") {
 		if e := admissionFailure(part, "let Kubernetes empty the namespace", said); e != nil {

@@ -50,8 +50,8 @@ var _ = DescribeTable("A refusal", func(account Account, code int, message strin
 var cleaner = Account{Namespace: "shop", Name: "cleaner"}
 
 var _ = It("takes only names from what a namespace's controller reports", func() {
-	failures := Reported(`Failed to delete all resource types, 3 remaining: admission webhook "a.example.com" denied the request: hunter2, hunter2, ` +
-		`secrets "db" is forbidden: ValidatingAdmissionPolicy 'keep' with binding 'all' denied request: hunter2, unexpected items still remain`)
+	failures := Reported(`Failed to delete all resource types, 3 remaining: admission webhook "a.example.com" denied the request: hunter2, hunter2, `+
+		`secrets "db" is forbidden: ValidatingAdmissionPolicy 'keep' with binding 'all' denied request: hunter2, unexpected items still remain`, nil)
 	Expect(failures).To(HaveExactElements(HaveField("Blockers", ConsistOf(HaveField("Name", "a.example.com"))), HaveField("Binding", "all")))
 	Expect(fmt.Sprintf("%+v %+v", *failures[0], *failures[1])).NotTo(ContainSubstring("hunter2"))
 })

@@ -14,14 +14,25 @@ import (
 // The handler answers the requests for single objects.
 func AggregatedAPI(namespace, group string, objects http.HandlerFunc) {
 	GinkgoHelper()
+	serveGauges(namespace, group, `"verbs":["delete","get"]`, objects)
+}
+
+// SilentAPI registers an aggregated API that counts as available, but never answers a request for its namespaced Gauges.
+func SilentAPI(namespace, group string) {
+	GinkgoHelper()
+	serveGauges(namespace, group, `"namespaced":true,"verbs":["delete","get","list"]`, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+}
+
+func serveGauges(namespace, group, traits string, objects http.HandlerFunc) {
+	GinkgoHelper()
 	root := "/apis/" + group + "/v1"
 	server, err := url.Parse(ServeTLS(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		switch {
 		case r.URL.Path == root:
 			_, _ = fmt.Fprintf(w, `{"apiVersion":"v1","kind":"APIResourceList","groupVersion":"%s/v1",
-				"resources":[{"name":"gauges","singularName":"gauge","kind":"Gauge","verbs":["delete","get"]}]}`, group)
-		case strings.HasPrefix(r.URL.Path, root+"/gauges/"):
+				"resources":[{"name":"gauges","singularName":"gauge","kind":"Gauge",%s}]}`, group, traits)
+		case strings.HasPrefix(r.URL.Path, root+"/"):
 			objects(w, r)
 		default:
 			http.NotFound(w, r)

@@ -90,7 +90,7 @@ func patch(r kube.Resource, o *kube.Object, taking []string) action.Step {
 	if o.Verdict != nil || r.IsContainer() || r.Is(kube.Volumes) {
 		guard = kube.GuardVersion
 	}
-	return action.Step{Taking: taking, Patch: guard(o).RemoveFinalizers(o, taking), Warnings: slices.Concat(leaks(r, o), returns(o, taking))}
+	return action.Step{Taking: taking, Patch: guard(o).RemoveFinalizers(o, taking), Warnings: slices.Concat(diagnose.Leaks(r, o), returns(o, taking))}
 }
 
 // containerSteps takes last the finalizer with which Kubernetes keeps a container until it is empty. Where someone

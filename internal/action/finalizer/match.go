@@ -2,9 +2,6 @@ package finalizer
 
 import (
 	"slices"
-	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/pattern"
@@ -16,22 +13,13 @@ func Match(sought pattern.Set, finalizers []string) (taking, spared []string) {
 	for _, name := range finalizers {
 		switch {
 		case !sought.Matches(name) || slices.Contains(taking, name) || slices.Contains(spared, name):
-		case ofKubernetes(name) && !sought.Names(name):
+		case diagnose.OfKubernetes(name) && !sought.Names(name):
 			spared = append(spared, name)
 		default:
 			taking = append(taking, name)
 		}
 	}
 	return taking, spared
-}
-
-// ofKubernetes reports whether Kubernetes itself uses the finalizer to protect data or infrastructure.
-func ofKubernetes(name string) bool {
-	if name == diagnose.NamespaceFinalizer || name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents {
-		return true
-	}
-	domain, _, _ := strings.Cut(strings.ToLower(name), "/")
-	return strings.HasSuffix("."+domain, ".kubernetes.io") || strings.HasSuffix("."+domain, ".k8s.io")
 }
 
 func keptRemark(spared []string) string {

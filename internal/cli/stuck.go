@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/words"
+)
+
+const (
+	defaultOlderThan = v1alpha1.Duration("5m")
+	// heldNamed is how many of the objects that a cause holds are named. The others are counted by kind.
+	heldNamed = 2
+	// problemLength keeps a cause's first line short. why has the whole of it.
+	problemLength = 90
+)
+
+type stuckOptions struct {
+	allNamespaces bool
+	olderThan     string
+	output        format
+}
+
+func (p *plugin) stuckCommand() *cobra.Command {
+	var o stuckOptions
+	cmd := &cobra.Command{
+		Use:     "stuck [-A] [--older-than 5m]",
+		GroupID: groupFind,
+		Short:   "List what is stuck terminating, by root cause",
+		Long: `List everything that has been terminating for a while, in any kind, grouped under the
+cause that a person has to change. Without -A it looks in one namespace, and at that
+Namespace itself.
+
+It reads metadata, and changes nothing. To learn whether a webhook or policy is in the
+way, it sends the write that would finish an object as a server-side dry run.`,
+		Example: `  # What is stuck in the cluster, and why?
+  kubectl excise stuck -A
+
+  # One namespace, including what was deleted a moment ago
+  kubectl excise stuck -n staging --older-than 0s
+
+  # Write the removals that clear it, read them, and run them
+  kubectl excise stuck -A -o manifest > clear.yaml
+  kubectl excise run -f clear.yaml`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return p.stuck(cmd, o) },
+	}
+	addAllNamespacesFlag(cmd, &o.allNamespaces)
+	cmd.Flags().StringVar(&o.olderThan, "older-than", string(defaultOlderThan), "Leave out what has been terminating for less than this `duration`")
+	completeFlag(cmd, "older-than", cobra.FixedCompletions([]string{"0s", "5m", "1h", "1d"}, cobra.ShellCompDirectiveNoFileComp))
+	addOutputFlag(cmd, &o.output, formatManifest)
+	return cmd
+}
+
+func (p *plugin) stuck(cmd *cobra.Command, o stuckOptions) error {
+	olderThan, err := v1alpha1.Duration(o.olderThan).Parse()
+	if err != nil && o.olderThan != "0" {
+		return usagef("--older-than: %w", err)
+	}
+	namespace, err := p.namespace(o.allNamespaces)
+	if err != nil {
+		return err
+	}
+	diagnoser, err := p.diagnoser(cmd)
+	if err != nil {
+		return err
+	}
+	p.showScanning()
+	report, err := diagnoser.Stuck(cmd.Context(), namespace, olderThan)
+	p.log.redraw("")
+	if err != nil {
+		return err
+	}
+	scope, where := "-A", "in the cluster"
+	if !o.allNamespaces {
+		scope, where = "-n "+shellQuote(namespace), "in namespace "+namespace
+	}
+	if o.olderThan != string(defaultOlderThan) {
+		scope += " --older-than " + o.olderThan
+	}
+	err = p.printReport(o.output, report, report.Objects, func() {
+		causes := report.RootCauses()
+		for _, cause := range causes {
+			p.printRootCause(cause, "kubectl excise stuck "+scope+" -o manifest")
+		}
+		if len(causes) == 0 {
+			p.log.linef("Nothing was seen to be stuck %s.", where)
+		} else {
+			p.log.linef("%s stuck %s, under %s. kubectl excise why TYPE/NAME shows one in full.",
+				words.Count(len(report.Objects), "object"), where, words.Count(len(causes), "cause"))
+		}
+	})
+	if report.Younger > 0 {
+		p.log.linef("Left out: %s terminating for less than %s. --older-than 0s shows everything.", words.Count(report.Younger, "object"), o.olderThan)
+	}
+	return err
+}
+
+// printRootCause gives a cause three lines: what it is, what it holds, and what to type.
+func (p *plugin) printRootCause(group *diagnose.RootCause, manifestCommand string) {
+	cause := group.Causes[0]
+	title, next := subjectOf(cause.Blocker), nextCommand(cause, group.Remedies)
+	several := len(group.Remedies) > 1 && cause.Reason != v1alpha1.ReasonInUse
+	if cause.Kind == diagnose.FinalizerBlocker {
+		var names []string
+		for _, c := range group.Causes {
+			names = append(names, c.Name)
+		}
+		slices.Sort(names)
+		title = words.Named(diagnose.FinalizerBlocker, names)
+		// The one remedy may take another owner's finalizers too, which this entry does not show.
+		several = several || (len(group.Remedies) == 1 && len(group.Remedies[0].Finalizers) > len(names))
+	}
+	if several {
+		next = manifestCommand
+	} else if next == "" {
+		next = "kubectl excise why " + argumentsFor(group.Held[0].Content)
+	}
+	p.out.linef("%s: %s", bold(title), red(words.Clip(problemOf(cause), problemLength)))
+	p.out.linef("  holds %s for %s: %s", words.Count(len(group.Held), "object"), age(group.Since), describeHeld(group.Held))
+	p.out.linef("  next: %s", green(next))
+}
+
+// problemOf is a cause without its cure, which every message has after the first semicolon.
+func problemOf(cause *diagnose.Cause) string {
+	problem, _, cured := strings.Cut(cause.Message, "; ")
+	switch {
+	case cause.Kind != diagnose.FinalizerBlocker:
+		return problem
+	case cured:
+		return problem + ", not taken off"
+	default:
+		return "not taken off"
+	}
+}
+
+func describeHeld(held []*diagnose.Node) string {
+	var parts, kinds []string
+	for i, n := range held {
+		if kind := n.Resource.Kind; i < heldNamed || len(held) == heldNamed+1 {
+			parts = append(parts, n.Ref().String())
+		} else if !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	switch {
+	case len(kinds) == 0:
+		return strings.Join(parts, ", ")
+	case len(kinds) > heldNamed+1:
+		kinds = append(kinds[:heldNamed+1], "...")
+	}
+	return fmt.Sprintf("%s and %d more (%s)", strings.Join(parts, ", "), len(held)-heldNamed, strings.Join(kinds, ", "))
+}
+
+func age(since time.Time) string { return duration.HumanDuration(max(time.Since(since), 0)) }

@@ -1,0 +1,193 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
+)
+
+// alikeShown is how many objects of one kind that are held in the same way get a branch each.
+const alikeShown = 3
+
+func (p *plugin) whyCommand() *cobra.Command {
+	var output format
+	cmd := &cobra.Command{
+		Use:     "why TYPE/NAME",
+		GroupID: groupFind,
+		Short:   "Draw the tree of what holds one terminating object",
+		Long: `Draw what holds a terminating object, and what holds that in turn, down to the causes.
+Each cause comes with what was seen of it, and the next step.
+
+It changes nothing. To learn whether a webhook or policy is in the way, it sends the
+write that would finish an object as a server-side dry run.`,
+		Example: `  # Why is this namespace still there?
+  kubectl excise why namespace/staging
+
+  # Any kind, named as kubectl takes it
+  kubectl excise why pvc/data -n shop
+
+  # The removals that clear this one object
+  kubectl excise why namespace/staging -o manifest`,
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: p.completeObject,
+		RunE:              func(cmd *cobra.Command, args []string) error { return p.why(cmd, args, output) },
+	}
+	addOutputFlag(cmd, &output, formatManifest)
+	return cmd
+}
+
+func (p *plugin) why(cmd *cobra.Command, args []string, output format) error {
+	r, o, err := p.getAnyVersion(cmd, args)
+	if err != nil {
+		return err
+	}
+	diagnoser, err := p.diagnoser(cmd)
+	if err != nil {
+		return err
+	}
+	p.showScanning()
+	report, err := diagnoser.Why(cmd.Context(), r, o)
+	p.log.redraw("")
+	if err != nil {
+		return err
+	}
+	var items []*diagnose.Node
+	diagnose.Walk(report.Objects, func(n *diagnose.Node) { items = append(items, n) })
+	return p.printReport(output, report, items, func() {
+		t := tree{out: p.out, drawn: map[*diagnose.Node]bool{}, told: map[string]bool{}}
+		top := report.Objects[0]
+		p.out.linef("%s %s", bold(top.Ref()), stateOf(top))
+		t.draw(top, "")
+	})
+}
+
+// getAnyVersion is getObject that gets past a dead conversion webhook.
+func (p *plugin) getAnyVersion(cmd *cobra.Command, args []string) (kube.Resource, *kube.Object, error) {
+	r, o, err := p.getObject(cmd, args, kube.Detail{})
+	if !kube.Failed(err, v1alpha1.ReasonWebhookUnavailable) {
+		return r, o, err
+	}
+	client, _ := p.client(cmd) // It has just been used.
+	catalog, _ := client.Discover(cmd.Context())
+	served, _ := catalog.Lookup(r.GroupResource().String())
+	_, name, _ := splitObject(args)
+	for _, version := range served.Versions {
+		if r, o, err := p.getObject(cmd, []string{r.Resource + "." + version.Version + "." + r.Group, name}, kube.Detail{}); err == nil {
+			return r, o, nil
+		}
+	}
+	return r, nil, err
+}
+
+func stateOf(n *diagnose.Node) string {
+	switch o := n.Object; {
+	case o.Terminating() && o.Deleted.After(time.Now()):
+		return "is terminating, and its grace period has not ended"
+	case o.Terminating():
+		return "has been terminating for " + age(o.Deleted)
+	case len(o.Finalizers) > 0:
+		return "has not been deleted, and has " + words.Named("finalizer", o.Finalizers)
+	default:
+		return "has not been deleted"
+	}
+}
+
+// tree draws each object and tells each cause's details once.
+type tree struct {
+	out   *printer
+	drawn map[*diagnose.Node]bool
+	told  map[string]bool
+}
+
+// draw prints the branches under a node.
+func (t tree) draw(n *diagnose.Node, indent string) {
+	t.drawn[n] = true
+	var branches []func(head, rest string)
+	for _, cause := range n.Causes {
+		branches = append(branches, func(head, rest string) { t.drawCause(cause, head, rest) })
+	}
+	note := func(format string, args ...any) {
+		branches = append(branches, func(head, _ string) { t.out.linef("%s%s", head, faint(fmt.Sprintf(format, args...))) })
+	}
+	for _, alike := range groupAlike(n.Waits) {
+		for _, wait := range alike[:min(len(alike), alikeShown)] {
+			branches = append(branches, func(head, rest string) {
+				if t.drawn[wait.Node] {
+					t.out.linef("%s%s (%s), see above", head, bold(wait.Ref()), wait.Role)
+					return
+				}
+				t.out.linef("%s%s (%s) %s", head, bold(wait.Ref()), wait.Role, stateOf(wait.Node))
+				t.draw(wait.Node, rest)
+			})
+		}
+		if len(alike) > alikeShown {
+			note("%d more of kind %s, held in the same way", len(alike)-alikeShown, alike[0].Resource.Kind)
+		}
+	}
+	if n.Undeleted > 0 {
+		note("%s that Kubernetes has not deleted yet", words.Count(n.Undeleted, "object"))
+	}
+	for i, branch := range branches {
+		if i < len(branches)-1 {
+			branch(indent+"├─ ", indent+"│  ")
+		} else {
+			branch(indent+"└─ ", indent+"   ")
+		}
+	}
+}
+
+func (t tree) drawCause(cause *diagnose.Cause, head, rest string) {
+	name := red(subjectOf(cause.Blocker))
+	if cause.Secondary {
+		name = yellow(subjectOf(cause.Blocker))
+	}
+	next := ""
+	if cause.Remedy != nil && cause.Remedy.Object != nil {
+		next = commandFor(cause.Remedy)
+	}
+	details := strings.Split(cause.Message, "; ")
+	if cause.Kind == diagnose.FinalizerBlocker { // The evidence says who set it.
+		details = details[len(details)-1:]
+	}
+	details = append(details, cause.Evidence...)
+	key := subjectOf(cause.Blocker) + strings.Join(cause.Evidence, "")
+	if t.told[key] {
+		t.out.linef("%s%s, see above", head, name)
+	} else {
+		t.out.linef("%s%s: %s", head, name, details[0])
+		for _, line := range details[1:] {
+			t.out.linef("%s%s", rest, line)
+		}
+	}
+	if next != "" && !t.told[next] {
+		t.out.linef("%snext: %s", rest, green(next))
+	}
+	t.told[key], t.told[next] = true, true
+}
+
+// groupAlike groups objects by their kind and their root causes.
+func groupAlike(waits []diagnose.Wait) [][]diagnose.Wait {
+	var groups [][]diagnose.Wait
+	index := map[string]int{}
+	for _, wait := range waits {
+		key := []string{wait.Resource.Kind}
+		for _, cause := range slices.Concat(wait.Roots(), wait.Causes) {
+			key = append(key, subjectOf(cause.Blocker))
+		}
+		i, known := index[strings.Join(key, "\n")]
+		if !known {
+			i, groups = len(groups), append(groups, nil)
+			index[strings.Join(key, "\n")] = i
+		}
+		groups[i] = append(groups[i], wait)
+	}
+	return groups
+}
