@@ -34,6 +34,9 @@ var groups = []struct {
 	{"many", (*rig).manyNamed},
 	{"secrets", (*rig).secretMemory},
 	{"watch", (*rig).watchMemory},
+	{"large", (*rig).largeObjects},
+	{"fairness", (*rig).fairness},
+	{"waiting", (*rig).waiting},
 }
 
 // failure carries an error out of a measure, which has no use for going on after one.

@@ -24,6 +24,11 @@ func (r *rig) secretMemory() {
 
 func (r *rig) watchMemory() {
 	namespace := r.fill(100000, (*rig).createHeld)
+	aside := standingRule(namespace, "aside")
+	aside.Spec.Target.Selector = &v1alpha1.LabelSelector{MatchLabels: map[string]v1alpha1.LabelValue{"bench": "no"}}
+	r.remove(aside, 0)
+	reportMemory("a standing rule whose selector matches none of 100000 objects", r.peakMemory(), 64)
+
 	r.remove(standingRule(namespace, "rule"), 0)
 	victim := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: objectName(0)}}
 	for check(r.client.Delete(ctx, victim)); r.client.Get(ctx, client.ObjectKeyFromObject(victim), victim) == nil; {
@@ -37,4 +42,13 @@ func (r *rig) watchMemory() {
 	aging.Spec.Target.OlderThan = "7d"
 	r.remove(aging, 0)
 	reportMemory("a second rule for which all of those are pending", r.peakMemory(), 256)
+
+	check(r.client.DeleteAllOf(ctx, &v1alpha1.FinalizerRemoval{}, client.InNamespace(namespace)))
+	check(r.client.Delete(ctx, aging))
+	r.restartOperator()
+	tenth := r.remove(finalizers.removal(r.fill(10000, (*rig).createHeld), "tenth", selected), 10000)
+	whole := finalizerRemoval(namespace, "whole", selected)
+	whole.Spec.MaxTargets = v1alpha1.MaxTargetsOnce
+	reportRatio("a Once run of 100000 objects", []time.Duration{r.remove(whole, 99999)}, []time.Duration{10 * tenth}, "ten of 10000", 1.25)
+	reportMemory("that run", r.peakMemory(), 256)
 }

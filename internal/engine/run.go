@@ -70,6 +70,7 @@ type Run struct {
 	session      *session
 	target       string
 	warnings     []string
+	later        int
 	failure      *kube.Failure
 	failingSince time.Time
 	// abandoned is true when the run has given up without a plan.
@@ -185,6 +186,7 @@ func (r *Run) begin(config Config) {
 	timeout, err := r.spec.Timeout.Parse()
 	r.deadlines = Deadlines{Since: config.Since, Timeout: timeout, NoArrivalGrace: config.NoArrivalGrace}
 	r.session, r.failure, r.failingSince, r.abandoned, r.refused, r.publishAt = nil, nil, time.Time{}, false, nil, Never
+	r.later = 0
 	r.queue.reset(now)
 	if r.target == "" {
 		r.target, r.publishAt = target.Summarize(config.Removal, nil), now.Add(firstWordAfter)
@@ -239,7 +241,7 @@ func (r *Run) receive(u update) {
 	} else if r.failingSince.IsZero() {
 		r.failingSince = now
 	}
-	if u.target != "" {
+	if r.later = u.later; u.target != "" {
 		r.target, r.warnings = u.target, append(u.session.backupWarnings(), u.warnings...)
 	}
 	if u.plan != nil {

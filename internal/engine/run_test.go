@@ -380,3 +380,20 @@ func TestContentsWithoutResultsDoNotCountTowardMaxTargets(t *testing.T) {
 		h.Expect(h.after(time.Minute)).To(Equal("Ready Completed 251/0/0/0"))
 	})
 }
+
+func TestARuleCountsMoreWaitingObjectsThanItShowsAndTakesEachOnTime(t *testing.T) {
+	simulate(t, func(h *host) {
+		h.cluster.onWrite = func(_ string, o *item) { h.Expect(time.Since(o.CreationTimestamp.Time)).To(Equal(time.Hour)) }
+		first := h.many(250, label)
+		h.apply(&v1alpha1.ResourceRemoval{}, "target: {apiVersion: v1, kind: ConfigMap, "+selected+", olderThan: 1h}, maxTargets: 250"+rule)
+		h.Expect(h.after(time.Minute)).To(Equal("Ready Watching 0/0/250/0"))
+		for _, o := range first[:50] {
+			h.cluster.edit(o, func(o *item) { o.Labels = nil })
+		}
+		for i := range 150 {
+			h.cluster.add("ConfigMap", "shop", fmt.Sprint("young", i), label)
+		}
+		h.Expect(h.after(59*time.Minute + time.Second)).To(Equal("Ready Watching 200/0/150/0"))
+		h.Expect(h.after(time.Minute)).To(Equal("Ready Watching 350/0/0/0"))
+	})
+}

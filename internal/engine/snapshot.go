@@ -117,6 +117,7 @@ func (r *Run) passed(at, now time.Time) bool {
 
 func (r *Run) describeObjects(s *Snapshot, now time.Time) {
 	summary, shown := r.tally.summary, shortlist{first: slices.Clone(r.tally.shown.cut())}
+	Count(&summary, v1alpha1.OutcomeWaiting, int64(r.later))
 	var (
 		trouble *object
 		stalled bool

@@ -20,6 +20,8 @@ type update struct {
 	target   string
 	warnings []string
 	objects  []*observation
+	// later counts the objects that are not due, and that the run will be told of when they are.
+	later int
 	// plan is set when objects are all that the run will ever have, apart from their contents.
 	plan *plan
 }

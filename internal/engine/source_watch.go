@@ -21,6 +21,8 @@ const (
 	// or later if the last review took more than one part in reviewDuty of that.
 	reviewEvery = 15 * time.Second
 	reviewDuty  = 20
+	// tellAhead is how long before it is due the run is told of an object, if it has more than it can show.
+	tellAhead = 2 * time.Second
 )
 
 // watchScope is one kind in one namespace, or in all.
@@ -33,6 +35,8 @@ type watchScope struct {
 type following struct {
 	*watch.Subscription
 	told map[types.NamespacedName]types.UID
+	// later has when each of the objects is due, in seconds, that the run only knows the number of.
+	later map[types.NamespacedName]int64
 	// matches has every match, if other objects can change its verdict.
 	matches map[types.NamespacedName]*kube.Object
 }
@@ -50,6 +54,8 @@ type watcher struct {
 	scopes     map[watchScope]*following
 	omitted    target.Omissions
 	unlisted   []string
+	// firstLater is no later than when the first object is due that the run has not been told of.
+	firstLater time.Time
 
 	// objects and changed are what the next update has to tell.
 	objects []*observation
@@ -59,7 +65,7 @@ type watcher struct {
 // followWatches is the source of a standing rule.
 func followWatches(ctx context.Context, s *session, send func(update)) (err error) {
 	w := &watcher{session: s, news: make(chan struct{}, 1), scopes: map[watchScope]*following{}, omitted: target.Omissions{}, changed: true,
-		owners: target.NewOwners(s.client)}
+		owners: target.NewOwners(s.client), firstLater: Never}
 	if w.kinds, err = s.newWorker().targetKinds(ctx); err != nil {
 		return err
 	}
@@ -86,10 +92,15 @@ func followWatches(ctx context.Context, s *session, send func(update)) (err erro
 			last = u
 			u.objects, u.warnings = w.objects, slices.Concat(w.kinds.Warnings, w.unlisted, w.omitted.Warnings())
 			w.objects, w.changed = nil, false
+			for _, f := range w.scopes {
+				u.later += len(f.later)
+			}
 			send(u)
 		}
 		select {
 		case <-w.news:
+		case <-s.Clock.After(min(w.firstLater.Sub(s.Clock.Now())-tellAhead, time.Hour)):
+			w.repeatDue()
 		case <-review:
 			review, began = nil, s.Clock.Now()
 			if err := w.review(ctx); err != nil {
@@ -97,6 +108,21 @@ func followWatches(ctx context.Context, s *session, send func(update)) (err erro
 			}
 		case <-ctx.Done():
 			return nil
+		}
+	}
+}
+
+// repeatDue has the next catchUp see again the objects that are about to be due.
+func (w *watcher) repeatDue() {
+	soon := w.Clock.Now().Add(tellAhead)
+	w.firstLater = Never
+	for _, f := range w.scopes {
+		for key, due := range f.later {
+			if at := time.Unix(due, 0); at.After(soon) {
+				w.firstLater = Sooner(w.firstLater, at)
+			} else {
+				f.Repeat(key)
+			}
 		}
 	}
 }
@@ -162,7 +188,7 @@ func (w *watcher) catchUp(ctx context.Context) (working bool, err error) {
 	follow := func(scope watchScope) {
 		if w.scopes[scope] == nil {
 			query := w.selection.Query(*scope.resource, scope.namespace, worker.executor.Detail(*scope.resource, false))
-			w.scopes[scope] = &following{w.subscribe(query), map[types.NamespacedName]types.UID{}, map[types.NamespacedName]*kube.Object{}}
+			w.scopes[scope] = &following{w.subscribe(query), map[types.NamespacedName]types.UID{}, map[types.NamespacedName]int64{}, map[types.NamespacedName]*kube.Object{}}
 		}
 	}
 	for _, r := range w.kinds.Resources {
@@ -244,7 +270,7 @@ func (w *watcher) relate(ctx context.Context, scope watchScope, changes []watch.
 
 // track takes in the present state of one name.
 func (w *watcher) track(ctx context.Context, worker *worker, scope watchScope, change watch.Change) {
-	told, o := w.scopes[scope].told, change.Object
+	told, later, o := w.scopes[scope].told, w.scopes[scope].later, change.Object
 	var (
 		excluded target.Exclusion
 		seen     *observation
@@ -264,9 +290,17 @@ func (w *watcher) track(ctx context.Context, worker *worker, scope watchScope, c
 		w.lose(uid)
 		delete(told, change.Key)
 	}
-	if seen != nil {
+	waiting := len(later)
+	delete(later, change.Key)
+	switch {
+	case seen == nil:
+	case len(told) >= MaxResults && told[change.Key] == "" && !w.keepsMatches() && seen.due.Truncate(time.Second).After(w.Clock.Now().Add(tellAhead)):
+		// Most of a rule's objects wait for days, and there a name and a time are a tenth of what the run would keep.
+		later[change.Key], w.firstLater = seen.due.Unix(), Sooner(w.firstLater, seen.due.Truncate(time.Second))
+	default:
 		w.objects, told[change.Key] = append(w.objects, seen), o.UID
 	}
+	w.changed = w.changed || len(later) != waiting
 }
 
 func (w *watcher) lose(uid types.UID) {

@@ -46,15 +46,19 @@ func restorePlan(c *engine.Checkpoint, target v1alpha1.Target, status *v1alpha1.
 		c.Warnings = append(slices.Clip(c.Warnings), fmt.Sprintf("the RemovalRecords of %s were deleted or altered; "+
 			"their results are lost, and those that status.run.plan does not list are left alone", words.Count(lost, "object")))
 	}
+	shown := status.Results
+	if c.Recorded {
+		shown = nil
+	}
 	planned, known := map[types.UID]bool{}, map[types.UID]bool{}
 	for _, part := range status.Run.Plan {
 		for _, uid := range part.UIDs {
 			planned[uid] = true
 		}
 	}
-	for _, r := range slices.Concat(results, status.Results) {
+	for _, r := range slices.Concat(results, shown) {
 		switch uid := r.Target.UID; {
-		case known[uid]:
+		case known[uid] && uid != "": // A name that was not found has none.
 		case r.Outcome == v1alpha1.OutcomeProtected && planned[uid]: // Contents that are worked on if their label goes.
 			c.Results, known[uid] = append(c.Results, v1alpha1.Result{Target: r.Target, Outcome: v1alpha1.OutcomeWaiting, Approved: r.Approved}), true
 			summary.Unchanged--

@@ -20,7 +20,7 @@ const costLimit = 1_000_000
 // expression is a compiled target.where or target.dueAt.
 type expression struct {
 	field, text string
-	program     cel.Program
+	program     *program
 	// full is true when it reads beyond metadata, and values when, on a Secret, it could read a value.
 	full, values bool
 }
@@ -47,7 +47,7 @@ func compile(field, text, want string, gives ...*cel.Type) (*expression, error) 
 	if err := checkGrowth(field, checked); err != nil {
 		return nil, err
 	}
-	program, err := env.Program(checked, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize))
+	program, err := newProgram(env, checked)
 	if err != nil {
 		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "%s does not compile: %v", field, err)
 	}

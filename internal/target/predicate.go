@@ -72,7 +72,7 @@ func (p *predicate) Evaluate(r kube.Resource, body []byte) *kube.Verdict {
 	object["apiVersion"], object["kind"] = r.GroupVersion().String(), r.Kind
 	variables := map[string]any{"object": object}
 	if e := p.where; e != nil {
-		switch value, _, err := e.program.Eval(variables); {
+		switch value, err := e.program.eval(variables); {
 		case err != nil:
 			return failed(e.field, e.describe(r, err))
 		case value == types.False:
@@ -85,7 +85,7 @@ func (p *predicate) Evaluate(r kube.Resource, body []byte) *kube.Verdict {
 	if e == nil {
 		return selected
 	}
-	value, _, err := e.program.Eval(variables)
+	value, err := e.program.eval(variables)
 	if err != nil {
 		return failed(e.field, e.describe(r, err))
 	}
