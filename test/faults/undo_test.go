@@ -146,6 +146,32 @@ var _ = Describe("Undo:", func() {
 		}
 	}
 
+	It("a run that is killed in its middle names every object once in its record and in its backup", func() {
+		const size = 130
+		ns, p := NewNamespace(), newProxy()
+		operator := supervise(p)
+		Many(ns, size)
+		var writes atomic.Int32
+		p.follow(func(req request) (fault, func()) {
+			if req.write && strings.Contains(req.URL.Path, "/configmaps/") && writes.Add(1) == size/2 {
+				return none, operator.kill
+			}
+			return none, nil
+		})
+		r := RemoveFinalizers(ns, "target: {apiVersion: v1, kind: ConfigMap, selector: {matchLabels: {bulk: 'yes'}}}, finalizers: [%s], maxTargets: %d, backup: {}", Held, size)
+		r.Until(func(s Status) bool {
+			operator.ensure()
+			return s.Is("Ready")
+		})
+		var shown v1alpha1.FinalizerRemovalList
+		Excise("show", "fr/"+r.GetName(), "-n", ns, "-o", "json").Exits(0).Decode(&shown)
+		recorded := Status{RemovalStatus: shown.Items[0].Status}
+		Expect(recorded.Results).To(HaveLen(size))
+		Expect(recorded.Outcomes()).To(And(HaveLen(size), HaveEach("Removed")))
+		Expect(Excise("restore", "fr/"+r.GetName(), "-n", ns, "--yes").Exits(0).Stdout).To(HaveSuffix("%d objects: %[1]d Restored\n", size))
+		Expect(StillHeld(ns)).To(Equal(size))
+	})
+
 	DescribeTable("a Secret that cannot be created again for a long time is not given up", func(mode string) {
 		ns, p := NewNamespace(), newProxy()
 		supervise(p)

@@ -1,0 +1,86 @@
+package integration
+
+import (
+	"errors"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/backup"
+	"excise.dev/excise/internal/kube"
+	. "excise.dev/excise/test/support"
+)
+
+var _ = Describe("A backup in Secrets, as days pass,", func() {
+	var (
+		home  string
+		now   time.Time
+		admin *kube.Client
+	)
+	BeforeEach(func() {
+		connector, err := kube.NewConnector(Cluster.Config, 4)
+		Expect(err).NotTo(HaveOccurred())
+		home, now, admin = NewNamespace(), time.Now(), connector.As(kube.Account{}, "test")
+	})
+	newKeeper := func(mode v1alpha1.Mode) *backup.Keeper {
+		removal := &v1alpha1.ResourceRemoval{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: "r"}}
+		removal.Spec.Mode, removal.Spec.Backup = mode, &v1alpha1.BackupOptions{TTL: "8d"}
+		clock := func() time.Time { return now }
+		store, err := backup.NewSecrets(admin, admin, "ResourceRemoval", removal, "run", clock)
+		Expect(err).NotTo(HaveOccurred())
+		return backup.NewKeeper(admin, store, clock)
+	}
+	deleteOf := func(name string) backup.Write {
+		o, err := admin.Get(Ctx, kube.ConfigMaps, client.ObjectKeyFromObject(ConfigMap(home, name)), kube.Detail{})
+		Expect(err).NotTo(HaveOccurred())
+		return backup.Write{Resource: kube.ConfigMaps, Object: o, Delete: true}
+	}
+	sent := func() error { return nil }
+	backups := func() []v1alpha1.RemovalBackup {
+		var list v1alpha1.RemovalBackupList
+		Expect(Admin.List(Ctx, &list, client.InNamespace(home))).To(Succeed())
+		return list.Items
+	}
+	stored := func() (names []string) {
+		b, err := backup.ReadSecrets(Ctx, admin, backups(), 1<<20)
+		Expect(err).NotTo(HaveOccurred())
+		b.Restoration(admin, func(_ kube.Resource, target v1alpha1.ObjectReference) bool {
+			names = append(names, target.Name)
+			return false
+		})
+		return names
+	}
+	expiresIn8Days := func(from time.Time) OmegaMatcher {
+		return HaveField("Expires.Time", BeTemporally("~", from.Add(8*24*time.Hour), 2*time.Second))
+	}
+
+	It("lets a standing rule's early copies expire while it goes on", func() {
+		keeper, start := newKeeper(v1alpha1.ModeContinuous), now
+		Expect(keeper.Keep(Ctx, deleteOf("early"), sent)).To(Succeed())
+		now = now.Add(25 * time.Hour)
+		Expect(keeper.Keep(Ctx, deleteOf("late"), sent)).To(Succeed())
+		Expect(backups()).To(ConsistOf(expiresIn8Days(start), expiresIn8Days(now)))
+		Expect(stored()).To(ConsistOf("early", "late"))
+	})
+
+	It("lasts its ttl from a slow run's last write, and is made again if it was deleted meanwhile", func() {
+		keeper := newKeeper(v1alpha1.ModeOnce)
+		writes := []backup.Write{deleteOf("a"), deleteOf("b"), deleteOf("c"), deleteOf("never")}
+		keeper.Expect(writes)
+		Expect(keeper.Keep(Ctx, writes[0], sent)).To(Succeed())
+		now = now.Add(72 * time.Hour)
+		Expect(keeper.Keep(Ctx, writes[1], sent)).To(Succeed())
+		Expect(backups()).To(ConsistOf(expiresIn8Days(now)))
+		Expect(stored()).To(HaveLen(4))
+
+		Expect(Admin.Delete(Ctx, &backups()[0])).To(Succeed())
+		now = now.Add(time.Minute)
+		Expect(keeper.Keep(Ctx, writes[2], func() error { return errors.New("written without a copy") })).To(MatchError(ContainSubstring("no backup could be made")))
+		Expect(keeper.Keep(Ctx, writes[2], sent)).To(Succeed())
+		Expect(stored()).To(ConsistOf("c"))
+	})
+})
