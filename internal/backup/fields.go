@@ -146,7 +146,7 @@ func missing(before, after *unstructured.Unstructured, applied bool) []field {
 		left := map[string]bool{}
 		id := func(f field) string {
 			if places[in].list {
-				return pick(f.Value, places[in].identity)
+				return fmt.Sprint(f.Value)
 			}
 			return f.Key
 		}

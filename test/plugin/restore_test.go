@@ -98,6 +98,31 @@ var _ = Describe("restore", func() {
 		Expect(db.Now().Object["data"]).To(And(HaveKey("old2"), HaveKeyWithValue("old1", "cm90YXRlZA==")))
 	})
 
+	It("puts back fields, but no reference to an owner that is gone", func() {
+		owner := ConfigMap(ns, "owner")
+		Pipe(`{apiVersion: v1, kind: ConfigMap, data: {old: a, kept: b}, binaryData: {old.bin: AAE=},
+			metadata: {name: x, labels: {old: a}, annotations: {old: b}, `+ownedBy(owner)+`}}`, "apply", "-n", ns, "-f", "-")
+		x := Existing("v1", "ConfigMap", ns, "x")
+		take := func() {
+			remove("fields", "cm/x", "--key=old*", "--label=old", "--annotation=old", "--owner=ConfigMap/owner", "--manager=kubectl-client-side-apply").Exits(0)
+		}
+		Expect(roundTrip([]Object{x}, take)).To(mention("put back annotation:old, key:old, key:old.bin, label:old, manager:kubectl-client-side-apply, owner:ConfigMap/owner"))
+		Expect(x.Now().GetManagedFields()).To(ContainElement(HaveField("Manager", "kubectl-client-side-apply")))
+
+		Expect(os.Remove(file)).To(Succeed())
+		take()
+		owner.Delete()
+		Expect(restore("--yes").Exits(1).Stdout).To(mention("the garbage collector would delete the object"))
+		Expect(x.Now().GetOwnerReferences()).To(BeEmpty())
+		Expect(x.Now().GetLabels()).To(HaveKey("old"))
+
+		Expect(os.Remove(file)).To(Succeed())
+		node := Create("", `{apiVersion: v1, kind: Node, metadata: {name: %s}, spec: {taints: [{key: example.com/a, value: b, effect: NoSchedule}]}}`, ns)
+		remove("fields", "node/"+ns, "--taint=example.com/*").Exits(0)
+		restore("--yes").Exits(0)
+		Expect(node.Now().Object["spec"]).To(HaveKeyWithValue("taints", ContainElement(map[string]any{"key": "example.com/a", "value": "b", "effect": "NoSchedule"})))
+	})
+
 	It("puts back finalizers and what went with its last one, and reports an object that cannot take them", func() {
 		const both = "finalizers: [test.example.com/hold, test.example.com/other]"
 		live, ending, released := ConfigMap(ns, "live", both), ConfigMap(ns, "ending", both).Delete(), ConfigMap(ns, "released", hold).Delete()
