@@ -42,7 +42,7 @@ func (r *reconciler) writeRecords(ctx context.Context, state *runState, removal 
 		}
 		state.records = map[string]string{}
 	}
-	for _, record := range status.Records(removal, r.kind, state.status, state.unstored) {
+	for record := range status.Records(removal, r.kind, state.status, state.unstored) {
 		if err := r.writeRecord(ctx, &record, state.records[record.Name]); err != nil {
 			return err
 		}

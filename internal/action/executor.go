@@ -74,7 +74,7 @@ func (e *Executor) await(ctx context.Context, s *Subject, c Change, inside *Cont
 	if err != nil {
 		return nil, err
 	}
-	return s.held(e.Diagnoser.Holding(ctx, inventory, nil)).Note(c.Kept), nil
+	return s.held(e.Diagnoser.Holding(ctx, inventory)).Note(c.Kept), nil
 }
 
 // perform checks what a step requires, and sends it.

@@ -103,7 +103,7 @@ func (e *Executor) occupied(ctx context.Context, s *Subject, c Change, step Step
 	if err != nil {
 		return nil, err
 	}
-	report := s.held(e.Diagnoser.Holding(ctx, inventory, nil)).Note(staysUntilEmpty(step))
+	report := s.held(e.Diagnoser.Holding(ctx, inventory)).Note(staysUntilEmpty(step))
 	report.Reason = v1alpha1.ReasonContentsRemain
 	if len(inventory.Objects) == 0 && !slices.ContainsFunc(inventory.Gaps, func(gap diagnose.Gap) bool { return gap.Cause.Reason != v1alpha1.ReasonAPIUnavailable }) {
 		report.Reason = v1alpha1.ReasonAPIUnavailable // All that is in the way is a list which may work next time.

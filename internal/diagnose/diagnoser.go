@@ -111,16 +111,9 @@ func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object
 	return found
 }
 
-// Holding says what keeps a container with this inventory or, for one that is live, what it holds. The causes found
-// by whoever worked on the contents, if any, come first.
-func (d *Diagnoser) Holding(ctx context.Context, inventory Inventory, refusals []v1alpha1.Result) *Diagnosis {
-	f := d.inside(ctx, inventory)
-	var known []Cause
-	for _, refusal := range refusals {
-		known = append(known, causesOf(&kube.Failure{Reason: refusal.Reason, Blockers: refusal.Blockers})...)
-	}
-	f.causes = append(known, f.causes...)
-	found := d.summarize(ctx, f)
+// Holding says what keeps a container with this inventory or, for one that is live, what it holds.
+func (d *Diagnoser) Holding(ctx context.Context, inventory Inventory) *Diagnosis {
+	found := d.summarize(ctx, d.inside(ctx, inventory))
 	found.Partial = true
 	if inventory.isLive() && found.Reason == v1alpha1.ReasonStillTerminating {
 		found.Reason = v1alpha1.ReasonContentsRemain

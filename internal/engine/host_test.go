@@ -139,7 +139,7 @@ func (h *host) start() {
 		for range news {
 			if snapshot := run.Snapshot(); !dead.Load() && !status.Closed(current) {
 				current = status.Render(removal, current, snapshot, time.Now())
-				if h.store(status.Records(removal, "Removal", current, snapshot), current) {
+				if h.store(slices.Collect(status.Records(removal, "Removal", current, snapshot)), current) {
 					run.Commit(snapshot)
 				} else {
 					dead.Store(true)

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -17,25 +18,24 @@ import (
 // recordBytes keeps a RemovalRecord under the 1.5 MiB that etcd takes.
 const recordBytes = 1 << 20
 
-// Records returns the RemovalRecords that must be stored before the status which Render made of the snapshot.
-func Records(removal v1alpha1.Removal, kind string, status *v1alpha1.RemovalStatus, s *engine.Snapshot) []v1alpha1.RemovalRecord {
-	if len(status.Run.Records) == 0 {
-		return nil
-	}
-	var records []v1alpha1.RemovalRecord
-	for _, page := range slices.Sorted(maps.Keys(s.Pages)) {
-		records = append(records, v1alpha1.RemovalRecord{
-			ObjectMeta: metav1.ObjectMeta{
-				Namespace: removal.GetNamespace(), Name: fmt.Sprintf("%s-%d", removal.GetUID(), page),
-				Labels: map[string]string{v1alpha1.RemovalUIDLabel: string(removal.GetUID())},
-				OwnerReferences: []metav1.OwnerReference{
-					{APIVersion: v1alpha1.GroupVersion.String(), Kind: kind, Name: removal.GetName(), UID: removal.GetUID()},
+// Records gives, one at a time, the RemovalRecords that must be stored before the status which Render made of the snapshot.
+func Records(removal v1alpha1.Removal, kind string, status *v1alpha1.RemovalStatus, s *engine.Snapshot) iter.Seq[v1alpha1.RemovalRecord] {
+	return func(yield func(v1alpha1.RemovalRecord) bool) {
+		for _, page := range slices.Sorted(maps.Keys(s.Pages)) {
+			if len(status.Run.Records) == 0 || !yield(v1alpha1.RemovalRecord{
+				ObjectMeta: metav1.ObjectMeta{
+					Namespace: removal.GetNamespace(), Name: fmt.Sprintf("%s-%d", removal.GetUID(), page),
+					Labels: map[string]string{v1alpha1.RemovalUIDLabel: string(removal.GetUID())},
+					OwnerReferences: []metav1.OwnerReference{
+						{APIVersion: v1alpha1.GroupVersion.String(), Kind: kind, Name: removal.GetName(), UID: removal.GetUID()},
+					},
 				},
-			},
-			Format: v1alpha1.RecordFormat, Page: int32(page), Results: fit(MarkPreview(s.Pages[page], removal.GetCommonSpec())),
-		})
+				Format: v1alpha1.RecordFormat, Page: int32(page), Results: fit(MarkPreview(s.Pages[page], removal.GetCommonSpec())),
+			}) {
+				return
+			}
+		}
 	}
-	return records
 }
 
 // fit cuts the remarks of a page's results until it is small enough. Names and outcomes always stay.

@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -83,7 +84,7 @@ var _ = Describe("A stored run is restored", func() {
 	It("whole from its status and records", func() {
 		s := snapshotOf(engine.Working, append(times(400, "Removed"), times(300, "Blocked:InUse")...)...)
 		status := render(removal, s)
-		records := Records(removal, "FinalizerRemoval", status, s)
+		records := slices.Collect(Records(removal, "FinalizerRemoval", status, s))
 		Expect(records).To(HaveLen(2))
 		Expect(Restore(removal, status, records)).To(Equal(&engine.Checkpoint{
 			Target: "Node *", Planned: true, Recorded: true, Results: append(s.Pages[0], s.Pages[1]...),
@@ -102,7 +103,7 @@ var _ = Describe("A stored run is restored", func() {
 		s := snapshotOf(engine.Working, times(101, "Waiting")...)
 		status := render(removal, s)
 		status.Run.Plan[0].UIDs = status.Run.Plan[0].UIDs[:1]
-		Expect(Restore(removal, status, Records(removal, "FinalizerRemoval", status, s)).Results).To(ConsistOf(HaveField("Target.Name", "n0")))
+		Expect(Restore(removal, status, slices.Collect(Records(removal, "FinalizerRemoval", status, s))).Results).To(ConsistOf(HaveField("Target.Name", "n0")))
 	})
 
 	It("with only what a standing rule has changed", func() {
