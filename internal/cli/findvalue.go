@@ -253,7 +253,9 @@ func (h holder) steps() (steps []step) {
 	}
 	if len(keys)+len(annotations)+len(h.Labels) > 0 {
 		s := step{Comment: comment(describePlaces("key", keys), describePlaces("annotation", annotations), describePlaces("label", h.Labels))}
-		s.Comment = append(s.Comment, "Take it out with kubectl edit.")
+		s.Comment = append(s.Comment, wholeKeysGo(keys)...)
+		s.Removal = &v1alpha1.FieldRemoval{Spec: v1alpha1.FieldRemovalSpec{Target: target,
+			ConfigMapKeys: kube.PlaceNames(keys), Annotations: kube.PlaceNames(annotations), Labels: kube.PlaceNames(h.Labels)}}
 		steps = append(steps, s)
 	}
 	return steps

@@ -172,12 +172,19 @@ var _ = Describe("A local run", func() {
 
 	It("takes a value out with what find-value prints", func() {
 		Pipe(SecretManifest("db", "", "password", "user"), "apply", "-n", ns, "-f", "-")
+		Pipe(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: app, annotations: {note: %s/password}}, data: {dsn: "%[1]s/password@db", keep: x}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: plain}, data: {password: %[1]s/password, keep: x}}`, Marker), "apply", "-n", ns, "-f", "-")
+		Pipe(SecretManifest("rotated", "", "password"), "apply", "-n", ns, "-f", "-")
+		Existing("v1", "Secret", ns, "rotated").Patch("{stringData: {password: fresh}}") // The annotation keeps the old value.
 		find := func(output string) Ran {
 			return ExciseWithInput(Marker+"/password", "find-value", "-n", ns, "-o", output)
 		}
 		ExciseWithInput(find("manifest").Exits(0).Stdout, "run", "-f", "-", "--yes").Exits(0)
 		Expect(find("json").Stdout).To(MatchJSON(`{"items": [], "unseen": []}`))
 		Expect(Existing("v1", "Secret", ns, "db").Now().Object["data"]).To(HaveKey("user"))
+		Expect(Existing("v1", "Secret", ns, "rotated").Now().Object["data"]).To(HaveKey("password"))
+		Expect(Existing("v1", "ConfigMap", ns, "app").Now().Object["data"]).To(Equal(map[string]any{"keep": "x"}))
 		ExciseWithInput(find("manifest").Exits(0).Stdout, "run", "-f", "-", "--yes").Exits(0)
 	})
 })
