@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/status"
 	"excise.dev/excise/internal/words"
 )
@@ -45,6 +47,8 @@ type summary struct {
 	shared    map[string]int
 	said      map[string]bool
 	lastCause string
+	// freed has the objects that a preview would leave without a finalizer.
+	freed map[string]bool
 }
 
 // printSummary lists a status's results, blocked ones first and at most limit of each outcome, then its verdict.
@@ -54,11 +58,12 @@ func printSummary(out *printer, s *v1alpha1.RemovalStatus, limit int) {
 		second, _ := rank(b.Outcome)
 		return cmp.Or(first-second, cmp.Compare(a.Outcome, b.Outcome))
 	})
-	w := summary{out: out, shared: map[string]int{}, said: map[string]bool{}}
+	w := summary{out: out, shared: map[string]int{}, said: map[string]bool{}, freed: map[string]bool{}}
 	total, seen := map[v1alpha1.Outcome]int{}, map[v1alpha1.Outcome]int{}
 	for _, result := range results {
 		w.width = max(w.width, len(result.Outcome))
 		total[result.Outcome]++
+		w.freed[result.Target.String()] = result.Outcome == v1alpha1.OutcomePlanned && len(result.Removed) > 0 && len(result.Remaining) == 0
 		for _, warning := range result.Warnings {
 			w.shared[warning]++
 		}
@@ -94,8 +99,16 @@ func (w *summary) result(result v1alpha1.Result) {
 	if !strings.Contains(message, target) {
 		message = strings.TrimSuffix(target+": "+message, ": ")
 	}
+	lead := ""
+	if result.Outcome == v1alpha1.OutcomePlanned && len(result.Blockers) > 0 {
+		// Of what holds it now, only what the removal would leave is of interest.
+		message, lead = strings.Replace(message, "; it is now "+diagnose.Describe(result.Blockers), "", 1), "also held by "
+		result.Blockers = slices.DeleteFunc(slices.Clone(result.Blockers), func(b v1alpha1.Blocker) bool {
+			return w.freed[subjectOf(b)] || (b.Kind == diagnose.FinalizerBlocker && (b.Name == string(corev1.FinalizerKubernetes) || slices.Contains(result.Removed, b.Name)))
+		})
+	}
 	cause := strings.TrimPrefix(message, target)
-	if cause == w.lastCause && len(result.Blockers) > 0 {
+	if cause == w.lastCause && len(result.Blockers) > 0 && lead == "" {
 		message = target + ": as above"
 	}
 	w.lastCause = cause
@@ -103,9 +116,8 @@ func (w *summary) result(result v1alpha1.Result) {
 
 	indent := strings.Repeat(" ", w.width+4)
 	for _, blocker := range result.Blockers {
-		name := v1alpha1.ObjectReference{Kind: blocker.Kind, Namespace: blocker.Namespace, Name: blocker.Name}.String()
-		if !strings.Contains(cause, name) && w.isNew(name+blocker.Message) {
-			w.out.linef("%s%s: %s", indent, name, blocker.Message)
+		if name := subjectOf(blocker); !strings.Contains(cause, name) && w.isNew(name+blocker.Message) {
+			w.out.linef("%s%s%s: %s", indent, lead, name, blocker.Message)
 		}
 	}
 	for _, warning := range result.Warnings {

@@ -80,6 +80,15 @@ var _ = Describe("A local run", func() {
 		Expect(held.Exists()).To(BeFalse())
 	})
 
+	It("says in the preview of a namespace what would still hold it", func() {
+		ConfigMap(ns, "freed", hold)
+		stays := ConfigMap(ns, "stays", "finalizers: [test.example.com/hold, other.example.com/hold]")
+		Namespace(ns).Delete()
+		Eventually(func() bool { return stays.Now().GetDeletionTimestamp() != nil }).Should(BeTrue())
+		out := Excise("finalizers", "ns/"+ns, "test.example.com/hold", "--include-contents", "--dry-run").Exits(0).Stdout
+		Expect(out).To(And(mention("also held by ConfigMap "+ns+"/stays", "/freed would lose"), Not(mention("held by ConfigMap "+ns+"/freed"))))
+	})
+
 	It("keeps the guards", func() {
 		guarded := NewNamespace(`cleanup.excise.dev/protect: "true"`)
 		inside, labelled := ConfigMap(guarded, "a"), ConfigMap(ns, "a", `labels: {cleanup.excise.dev/protect: "true"}`)
