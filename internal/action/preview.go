@@ -77,7 +77,7 @@ func census(inventory diagnose.Inventory) string {
 // Lasting returns what a container holds, less the Events, which come and go by themselves.
 func Lasting(inventory diagnose.Inventory) []diagnose.Content {
 	return slices.DeleteFunc(slices.Clone(inventory.Objects), func(c diagnose.Content) bool {
-		return c.Resource.Resource == "events" && (c.Resource.Group == "" || c.Resource.Group == "events.k8s.io")
+		return c.Resource.IsEvent()
 	})
 }
 

@@ -65,7 +65,7 @@ func (w Write) digest() writeDigest {
 func (w Write) worthKeeping() bool {
 	r := w.Resource
 	return r.Group != v1alpha1.GroupVersion.Group && !kube.IsBackup(r, w.Object) &&
-		(r.Resource != "events" || (r.Group != "" && r.Group != "events.k8s.io"))
+		!r.IsEvent()
 }
 
 // entry says what the write destroys, given the object as the server holds it now.

@@ -15,6 +15,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/pattern"
 )
 
 // write is a field manager's change to an object.
@@ -86,9 +87,9 @@ func (d *Diagnoser) evidence(ctx context.Context, finalizer string, holders []Co
 	// A finalizer's domain can be longer than its API group, as in resources-finalizer.argocd.argoproj.io.
 	domain := domainOf(finalizer)
 	backings, err := d.backings(ctx, func(_ string, w admissionv1.ValidatingWebhook) bool {
-		return isUnder(w.Name, domain) || slices.ContainsFunc(w.Rules, func(rule admissionv1.RuleWithOperations) bool {
+		return pattern.Under(domain, w.Name) || slices.ContainsFunc(w.Rules, func(rule admissionv1.RuleWithOperations) bool {
 			return slices.ContainsFunc(rule.APIGroups, func(group string) bool {
-				return strings.Contains(group, ".") && (isUnder(group, domain) || isUnder(domain, group))
+				return strings.Contains(group, ".") && (pattern.Under(domain, group) || pattern.Under(group, domain))
 			})
 		})
 	})

@@ -9,6 +9,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/pattern"
 	"excise.dev/excise/internal/words"
 )
 
@@ -17,15 +18,13 @@ func OfKubernetes(finalizer string) bool {
 	if finalizer == NamespaceFinalizer || finalizer == metav1.FinalizerOrphanDependents || finalizer == metav1.FinalizerDeleteDependents {
 		return true
 	}
-	return isUnder(domainOf(finalizer), "kubernetes.io") || isUnder(domainOf(finalizer), "k8s.io")
+	return pattern.OfKubernetes(finalizer)
 }
 
 func domainOf(finalizer string) string {
 	domain, _, _ := strings.Cut(strings.ToLower(finalizer), "/")
 	return domain
 }
-
-func isUnder(name, domain string) bool { return strings.HasSuffix("."+name, "."+domain) }
 
 // releasedWhen says, for each finalizer of kube-controller-manager and the API server, when it is taken off.
 var releasedWhen = map[string]string{

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // FieldType is a sort of thing that a FieldRemoval takes off an object.
@@ -89,8 +90,9 @@ func (o *Object) eachField(visit func(f Field, path string)) {
 // RemoveFields takes the fields off. It removes entries by index, so the patch must start with GuardVersion.
 func (p Patch) RemoveFields(o *Object, fields []Field) Patch {
 	var paths []string
+	taking := sets.New(fields...)
 	o.eachField(func(f Field, path string) {
-		if slices.Contains(fields, f) {
+		if taking.Has(f) {
 			paths = append(paths, path)
 		}
 	})

@@ -9,12 +9,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // CutFieldsFromLastApplied extends a patch to take fields out of an object's last-applied annotation.
 func (c *Client) CutFieldsFromLastApplied(ctx context.Context, r Resource, o *Object, patch Patch, fields []Field) (Patch, error) {
 	return c.editLastApplied(ctx, r, o, patch, func(annotation string) (string, error) {
-		return cutFields(r, annotation, func(f Field) bool { return slices.Contains(fields, f) })
+		return cutFields(r, annotation, sets.New(fields...).Has)
 	})
 }
 

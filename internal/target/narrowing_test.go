@@ -56,11 +56,16 @@ func selectedBy(t *rapid.T, target v1alpha1.Target, objects []*kube.Object, now 
 	return names
 }
 
+var ways = []string{
+	"olderThan", "dueAt", "keepNewest", "where", "selector", "exceptKinds", "kinds", "clusterScoped", "system", "namespace", "names",
+	"createdBefore", "ownerMissing", "keepNewest", "selector",
+}
+
 // narrow makes a target stricter in one way.
-func narrow(t *rapid.T, target v1alpha1.Target) v1alpha1.Target {
+func narrow(t *rapid.T, target v1alpha1.Target, way string) v1alpha1.Target {
 	target = *target.DeepCopy()
 	pick := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "choice") }
-	switch pick("exceptKinds", "kinds", "clusterScoped", "system", "namespace", "selector", "names", "createdBefore", "olderThan", "where", "dueAt", "ownerMissing", "keepNewest") {
+	switch way {
 	case "exceptKinds":
 		target.ExceptKinds = new(append(ptr.Deref(target.ExceptKinds, nil), pick("po", "wheels", "*.apps", "*.store.mill.example.com", "typo")))
 	case "kinds":
@@ -95,7 +100,7 @@ func narrow(t *rapid.T, target v1alpha1.Target) v1alpha1.Target {
 		target.Where += pick(`object.metadata.labels.app == "a"`, `object.metadata.name != "o1"`, `object.kind != "Pod"`)
 	case "dueAt":
 		if target.DueAt == "" {
-			target.DueAt = pick(`"4s"`, `object.metadata.?labels.?app.optMap(a, a == "a" ? "1s" : "soon")`)
+			target.DueAt = pick(`"0s"`, `"4s"`, `object.metadata.?labels.?app.optMap(a, a == "a" ? "1s" : "soon")`)
 		}
 	case "ownerMissing":
 		target.OwnerMissing = true
@@ -120,8 +125,8 @@ var _ = Describe("Narrowing a target", func() {
 			}
 			wider := selectedBy(t, target, objects, now)
 			NewWithT(t).Expect(wider).To(HaveLen(5 * len(objects)))
-			for range 6 {
-				target = narrow(t, target)
+			for _, way := range rapid.Permutation(ways).Draw(t, "ways") {
+				target = narrow(t, target, way)
 				narrower := selectedBy(t, target, objects, now)
 				if added := slices.DeleteFunc(slices.Clone(narrower), func(name string) bool { return slices.Contains(wider, name) }); len(added) > 0 {
 					t.Fatalf("%v came in", added)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"excise.dev/excise/api/v1alpha1"
@@ -14,7 +15,11 @@ import (
 	"excise.dev/excise/internal/words"
 )
 
-const noun = "field"
+const (
+	noun = "field"
+	// maxTaking leaves room for the guards among the 10,000 operations that the server takes in one JSON Patch.
+	maxTaking = 9_000
+)
 
 var lastApplied = kube.Field{Type: kube.AnnotationField, Name: corev1.LastAppliedConfigAnnotation}
 
@@ -43,6 +48,11 @@ func (p planner) Plan(s *action.Subject) action.Change {
 	if len(taking) == 0 {
 		return c
 	}
+	if len(taking) > maxTaking {
+		c.Steps = []action.Step{{Refusal: kube.Failf(v1alpha1.ReasonInvalidSpec,
+			"%d of its fields match, and one patch takes at most %d; take them off with several narrower patterns", len(taking), maxTaking)}}
+		return c
+	}
 	step := action.Step{
 		Taking: spell(o, taking), Patch: kube.GuardVersion(o).RemoveFields(o, taking),
 		Warnings: slices.Concat(owners.Doubts, warnings(o, taking)),
@@ -68,7 +78,8 @@ func (p planner) Plan(s *action.Subject) action.Change {
 }
 
 func among(fields, others []kube.Field) []kube.Field {
-	return slices.DeleteFunc(slices.Clone(fields), func(f kube.Field) bool { return !slices.Contains(others, f) })
+	set := sets.New(others...)
+	return slices.DeleteFunc(slices.Clone(fields), func(f kube.Field) bool { return !set.Has(f) })
 }
 
 // spell names fields as status does, each once. Where an object refers to two owners of one name, the uid is added:
@@ -89,8 +100,12 @@ func spell(o *kube.Object, fields []kube.Field) []string {
 // warnings name whoever will put a field back, and what else the change leads to.
 func warnings(o *kube.Object, taking []kube.Field) []string {
 	var all []string
-	for _, name := range spell(o, taking) {
-		all = append(all, action.Reapplied(o, name)...)
+	names := spell(o, taking)
+	for _, writer := range o.Writers {
+		if applied := sets.New(writer.Set...).Intersection(sets.New(names...)); writer.Applies && len(applied) > 0 {
+			all = append(all, fmt.Sprintf("field manager %s applied %s, and its next apply will put that back; take it out of that manifest",
+				writer.Manager, words.List(sets.List(applied))))
+		}
 	}
 	if applied := among(taking, o.Shape.Applied); len(applied) > 0 {
 		all = append(all, fmt.Sprintf("the manifest last applied with kubectl lists %s, and applying it again will put that back; take it out there",

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
@@ -46,10 +47,11 @@ func (m matcher) sought() []string {
 // match returns, each once, the fields that are to go and those that a pattern spares. Gone has the owners that were
 // seen to be gone.
 func (m matcher) match(fields []kube.Field, gone []types.UID) (taking, spared []kube.Field) {
+	seen := sets.New[kube.Field]()
 	for _, f := range fields {
-		set := m.byType[f.Type]
-		switch {
-		case slices.Contains(taking, f) || slices.Contains(spared, f):
+		set, again := m.byType[f.Type], seen.Has(f)
+		switch seen.Insert(f); {
+		case again:
 		case f.Type == kube.OwnerField:
 			if m.matchesOwner(f, slices.Contains(gone, f.UID)) {
 				taking = append(taking, f)
