@@ -31,11 +31,12 @@ func Summarize(removal v1alpha1.Removal, kinds []*kube.Resource) string {
 		namespace = cmp.Or(namespace, removal.GetNamespace())
 	}
 	which := t.Name
-	if t.Names != nil {
+	switch {
+	case t.Names != nil:
 		which = "{" + words.Count(len(*t.Names), "name") + "}"
-	} else if t.Selector != nil {
+	case t.Selector != nil:
 		which = "[" + selectorText(t.Selector) + "]"
-	} else if t.All {
+	case t.All:
 		which = "*"
 	}
 	if t.NamespaceSelector != nil {

@@ -41,7 +41,7 @@ var catalog = kube.Catalog{
 var _ = Describe("target.kinds", func() {
 	const patching, deleting = false, true
 	list := func(text string) *[]string { return new(strings.Fields(text)) }
-	resolve := func(t v1alpha1.Target, deletes bool) (string, []string, error) {
+	resolve := func(t v1alpha1.Target, deletes bool) (reached string, warnings []string, err error) {
 		set, err := newKindSet(t, v1alpha1.ModeOnce, deletes)
 		if err != nil {
 			return "", nil, err
@@ -55,10 +55,11 @@ var _ = Describe("target.kinds", func() {
 	}
 
 	DescribeTable("reaches", func(kinds, except string, clusterScoped, deletes bool, want string) {
-		got, _, err := resolve(v1alpha1.Target{
+		got, warnings, err := resolve(v1alpha1.Target{
 			Kinds: list(kinds), ExceptKinds: list(except), IncludeClusterScoped: clusterScoped, Selection: v1alpha1.Selection{DueAt: "'1h'"},
 		}, deletes)
 		Expect(got, err).To(Equal(want))
+		Expect(warnings).NotTo(ContainElement(ContainSubstring("exceptKinds")))
 	},
 		Entry("names as kubectl takes them, each kind once", "po Pod deploy.apps nodes", "", false, deleting, "pods deployments.apps nodes"),
 		Entry("the version that a name gives", "deployments.v1beta1.apps *.apps", "", false, deleting, "deployments.apps/v1beta1"),

@@ -75,15 +75,16 @@ var _ = Describe("keepNewest", func() {
 				k.remove(o.UID)
 			}
 			for _, o := range objects[gone:] {
-				NewWithT(t).Expect(k.spares(kube.Pods, o).Why == "").To(Equal(newerPeers(spec, o, objects[gone:]) >= spec.Count), o.Name)
+				mayGo := k.spares(kube.Pods, o).Why == ""
+				NewWithT(t).Expect(mayGo).To(Equal(newerPeers(spec, o, objects[gone:]) >= spec.Count), o.Name)
 				NewWithT(t).Expect(k.spares(kube.Secrets, o).Why).NotTo(BeEmpty(), "kinds are ranked together")
 			}
 		})
 	})
 
 	It("spares and names all that tie for the last place", func() {
-		at := func(name string, second time.Duration) *kube.Object {
-			return &kube.Object{Name: name, UID: types.UID(name), Created: born.Add(second * time.Second)}
+		at := func(name string, second int) *kube.Object {
+			return &kube.Object{Name: name, UID: types.UID(name), Created: born.Add(time.Duration(second) * time.Second)}
 		}
 		objects := []*kube.Object{at("new", 2), at("twin-a", 1), at("twin-b", 1), at("old", 0)}
 		k := ranked(v1alpha1.KeepNewest{Count: 2}, objects)

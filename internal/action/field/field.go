@@ -64,7 +64,8 @@ func (p planner) Plan(s *action.Subject) action.Change {
 	for _, f := range among(taking, o.Fields()) {
 		if f.Type == kube.KeyField {
 			keys = append(keys, f.Name)
-		} else if f.Type == kube.LabelField {
+		}
+		if f.Type == kube.LabelField {
 			step.Requires = action.Unselected
 		}
 	}
