@@ -102,6 +102,9 @@ var _ = Describe("The real cause is named, and stalls the removal at once, when"
 })
 
 var _ = It("An empty namespace whose controller sleeps is not blamed on what is inside, and the advice wakes it", func() {
+	if ServerBefore("1.33") {
+		Skip("the namespace controller does not yet delete Pods first, so it leaves nothing inside that could be blamed")
+	}
 	ConfigMap(ns, "a-protected", `labels: {cleanup.excise.dev/protect: "true"}`)
 	pod := DeleteBehindSlowPod(ns)
 	r := RemoveResources(System, "target: {apiVersion: v1, kind: Namespace, name: %s}", ns)

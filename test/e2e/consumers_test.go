@@ -34,8 +34,7 @@ var _ = Describe("The consumers of a Secret", func() {
 		template := `template: {spec: {restartPolicy: Never, ` + needsEnv + `}}`
 		Create(ns, `{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {%s}}`, template)
 		Create(ns, `{apiVersion: batch/v1, kind: CronJob, metadata: {name: nightly}, spec: {schedule: "@yearly", jobTemplate: {spec: {%s}}}}`, template)
-		Pod(ns, "debugged")
-		Kubectl("patch", "-n", ns, "pod/debugged", "--subresource=ephemeralcontainers", "-p", "spec: {ephemeralContainers: [{name: debug, image: app, "+keyRef+"}]}")
+		DebuggedPod(ns, "debugged", keyRef)
 		Kubectl("wait", "-n", ns, "--for=jsonpath={.status.replicas}=3", "deployment/api")
 
 		result := RemoveKeys(ns, removeOld).Stalled("InUse").Only()

@@ -31,9 +31,7 @@ var _ = Describe("What is in use", func() {
 			csi: {driver: d.example.com, volumeHandle: h, nodeStageSecretRef: {namespace: %[1]s, name: app}}}}`, ns)
 		Create("", `{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: %s}, provisioner: d.example.com,
 			parameters: {csi.storage.k8s.io/provisioner-secret-name: app, csi.storage.k8s.io/provisioner-secret-namespace: %[1]s}}`, ns)
-		Pod(ns, "debugged")
-		Kubectl("patch", "-n", ns, "pod/debugged", "--subresource=ephemeralcontainers", "-p",
-			"spec: {ephemeralContainers: [{name: debug, image: app, envFrom: [{secretRef: {name: app}}]}]}")
+		DebuggedPod(ns, "debugged", "envFrom: [{secretRef: {name: app}}]")
 
 		result := RemoveKeys(System, `target: {name: app, namespace: %s}, keys: [a], deleteIfEmpty: true`, ns).Stalled("InUse").Only()
 		Expect(Blockers(result)).To(ConsistOf(HavePrefix("ServiceAccount puller:"), HavePrefix("Ingress front:"), mention("ReplicationController old:", "remove that reference"),

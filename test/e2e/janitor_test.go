@@ -55,6 +55,9 @@ var _ = Describe("A janitor's rule", func() {
 				if condition == "Complete" {
 					first, end = "SuccessCriteriaMet", fmt.Sprintf(`"completionTime": %q,`, at)
 				}
+				if first == "SuccessCriteriaMet" && ServerBefore("1.31") {
+					first = "example.com/Succeeded" // There the condition is only for a Job with a success policy.
+				}
 				Kubectl("patch", "-n", ns, "job/"+name, "--subresource=status", "-p", fmt.Sprintf(`{"status": {"startTime": %q, %s "conditions": [
 					{"type": %q, "status": "True"}, {"type": %q, "status": "True", "lastTransitionTime": %[1]q}]}}`, at, end, first, condition))
 			}

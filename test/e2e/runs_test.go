@@ -213,10 +213,10 @@ var _ = Describe("A run", func() {
 
 	It("as a dry run takes no credit for what someone else deletes", func() {
 		claim := Create(ns, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
-		Pod(ns, "writer", "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]")
+		Pod(ns, "writer", "nodeName: away", "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]")
 		r := RemoveFinalizers(ns, `target: {apiVersion: v1, kind: pvc, name: data}, finalizers: [kubernetes.io/pvc-protection], delete: {}, terminatingFor: 0s, dryRun: true`)
 		r.Stalled("InUse")
-		claim.Delete()
+		claim.Delete().Patch(`{metadata: {finalizers: null}}`)
 		Expect(r.Ready("NothingToRemove").Only().Outcome).To(Equal(v1alpha1.OutcomeNotFound))
 	})
 

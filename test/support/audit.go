@@ -10,6 +10,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/types"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 )
 
@@ -37,9 +38,11 @@ func (a Audit) Requests() Requests {
 	log, err := io.ReadAll(io.NewSectionReader(file, int64(a), 1<<40))
 	Expect(err).NotTo(HaveOccurred())
 	var requests Requests
+	seen := map[types.UID]bool{} // Kubernetes 1.30 logs the start of a watch twice.
 	for line := range bytes.Lines(log) {
 		var event auditv1.Event
-		if json.Unmarshal(line, &event) == nil && (event.Verb == "watch") == (event.Stage == auditv1.StageResponseStarted) {
+		if json.Unmarshal(line, &event) == nil && (event.Verb == "watch") == (event.Stage == auditv1.StageResponseStarted) && !seen[event.AuditID] {
+			seen[event.AuditID] = true
 			if event.ObjectRef == nil {
 				event.ObjectRef = &auditv1.ObjectReference{}
 			}

@@ -13,6 +13,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/version"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -70,6 +71,14 @@ func AwaitPolicy() {
 	Eventually(func() error { return Admin.Create(Ctx, probe.DeepCopy(), client.DryRunAll) }).Should(MatchError(ContainSubstring("is blank")))
 }
 
+// ServerBefore reports whether Kubernetes is older than a version such as "1.33".
+func ServerBefore(release string) bool {
+	GinkgoHelper()
+	info, err := Cluster.Clientset.ServerVersion()
+	Expect(err).NotTo(HaveOccurred())
+	return version.MustParseGeneric(info.GitVersion).LessThan(version.MustParseGeneric(release))
+}
+
 // Kubectl runs kubectl as administrator and expects it to succeed.
 func Kubectl(args ...string) string {
 	GinkgoHelper()
@@ -79,6 +88,9 @@ func Kubectl(args ...string) string {
 // Pipe is Kubectl with input.
 func Pipe(stdin string, args ...string) string {
 	GinkgoHelper()
+	if strings.HasPrefix(stdin, "{") {
+		stdin = "---\n" + stdin // kubectl 1.30 would take flow-style YAML for JSON.
+	}
 	out, err := Cluster.Run(untab(stdin), "kubectl", args...)
 	Expect(err).NotTo(HaveOccurred())
 	return out

@@ -10,8 +10,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 )
 
 // Unique returns a name that no other test has.
@@ -44,6 +46,14 @@ const Container = `containers: [{name: main, image: registry.example.com/app:1}]
 func Pod(namespace, name string, spec ...string) Object {
 	GinkgoHelper()
 	return Create(namespace, `{apiVersion: v1, kind: Pod, metadata: {name: %s}, spec: {%s, %s}}`, name, Container, strings.Join(spec, ","))
+}
+
+// DebuggedPod makes a Pod with an ephemeral container that has more fields.
+func DebuggedPod(namespace, name, fields string) {
+	GinkgoHelper()
+	patch, err := yaml.YAMLToJSON([]byte("spec: {ephemeralContainers: [{name: debug, image: app, " + fields + "}]}"))
+	Expect(err).NotTo(HaveOccurred())
+	Expect(Admin.SubResource("ephemeralcontainers").Patch(Ctx, Pod(namespace, name).Unstructured, client.RawPatch(types.StrategicMergePatchType, patch))).To(Succeed())
 }
 
 // Held is the finalizer of the ConfigMaps that Many makes.
