@@ -38,6 +38,33 @@ var _ = Describe("What is in use", func() {
 			HavePrefix("PersistentVolume "+ns), HavePrefix("StorageClass "+ns), mention("Pod debugged:", "ephemeral container", "finish or delete it")))
 	})
 
+	It("is spared by a delete with Refuse or Skip, and otherwise named in a warning", func() {
+		const labelled = `labels: {old: "yes"}`
+		ConfigMap(ns, "optional", labelled)
+		ConfigMap(ns, "unused", labelled)
+		newClaim("data-db-3").Patch(`{metadata: {%s}}`, labelled)
+		newClaim("data-db-copy").Patch(`{metadata: {%s}}`, labelled)
+		for _, name := range []string{"runner", "idle"} {
+			Create(ns, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: %s, %s}}`, name, labelled)
+		}
+		Create(ns, `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {replicas: 0, selector: {matchLabels: {a: b}},
+			template: {metadata: {labels: {a: b}}, spec: {%s, serviceAccountName: runner, volumes: [{name: v, configMap: {name: optional, optional: true}}]}},
+			volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}}`, Container)
+
+		skipping := RemoveResources(ns, `target: {kinds: [cm, pvc, sa], selector: {matchLabels: {old: "yes"}}}, ifInUse: Skip`).Ready("Completed")
+		Expect(skipping.Outcomes()).To(Equal(map[string]string{
+			"optional": "Skipped", "data-db-3": "Skipped", "runner": "Skipped", "unused": "Deleted", "data-db-copy": "Deleted", "idle": "Deleted",
+		}))
+		Expect(skipping.Of("idle").Warnings).To(haveOneThatMentions("rolebindings", "not checked"))
+
+		const optional = "target: {" + cm + ", name: optional}"
+		Expect(Blockers(RemoveResources(ns, optional+", ifInUse: Refuse").Stalled("InUse").Only())).To(ConsistOf(HavePrefix("StatefulSet db:")))
+		Account(ns, "blind", `{apiGroups: [""], resources: [configmaps], verbs: [get, delete]}`)
+		RemoveResources(ns, optional+", ifInUse: Skip, serviceAccountName: blind, timeout: 1s").Stalled("Forbidden")
+		Expect(RemoveResources(ns, optional+", serviceAccountName: blind, dryRun: true").Ready("DryRun").Only().Warnings).To(BeEmpty())
+		Expect(RemoveResources(ns, optional).Ready("Completed").Only().Warnings).To(ConsistOf(mention("referred to by StatefulSet " + ns + "/db")))
+	})
+
 	It("is a warning where an account with the rights for workloads alone cannot look", func() {
 		Secret(ns, "app", "a", "b")
 		Account(ns, "least", append(leastRules("Removing keys", ""), leastRules("`ifInUse: Refuse` for keys", "")...)...)
