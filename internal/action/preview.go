@@ -25,7 +25,8 @@ func (e *Executor) preview(ctx context.Context, s Subject, c Change, inside *Con
 		if errors.Is(err, errOccupied) && c.AwaitEnd {
 			stays = staysUntilEmpty(step)
 			break
-		} else if errors.Is(err, errOccupied) {
+		}
+		if errors.Is(err, errOccupied) {
 			return e.occupied(ctx, &s, c, step, inside)
 		} else if report != nil || err != nil {
 			return report, err

@@ -268,7 +268,10 @@ func (c *cluster) watch(r *http.Request, wanted func(*item) bool) *http.Response
 			events, grew := c.events[next:], c.grew
 			c.mu.Unlock()
 			for _, e := range events {
-				if next++; wanted(e.Object) && json.NewEncoder(writer).Encode(e) != nil {
+				if next++; !wanted(e.Object) {
+					continue
+				}
+				if err := json.NewEncoder(writer).Encode(e); err != nil {
 					return
 				}
 			}

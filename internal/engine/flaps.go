@@ -133,9 +133,10 @@ func (d *flapDetector) seen(marks []mark, o *kube.Object, now time.Time) (until 
 func (w *worker) contested(ctx context.Context, s *action.Subject, c action.Change, flapping mark, until time.Time) *action.Report {
 	o, taking := s.Object, c.Steps[0].Taking
 	what, writers := words.List(taking), o.WritersOf(taking...)
-	if flapping.what == "" {
+	switch flapping.what {
+	case "":
 		what, writers = "a replacement", nil
-	} else if flapping.what == action.DeleteEffect {
+	case action.DeleteEffect:
 		what, writers = "it", o.Writers
 	}
 	var (

@@ -3,9 +3,11 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
@@ -117,13 +119,17 @@ func (w *worker) targetKinds(ctx context.Context) (target.Kinds, error) {
 func (w *worker) planFor(ctx context.Context, s *action.Subject) action.Change {
 	if len(s.Object.Owners) > 0 && w.planner.Traits().LooksUpOwners {
 		s.Owners = &action.OwnerFacts{}
+		there := map[types.UID]bool{}
 		for _, ref := range s.Object.Owners {
-			if gone, err := w.owners.Gone(ctx, s.Object, ref); err != nil {
+			gone, err := w.owners.Gone(ctx, s.Object, ref)
+			if there[ref.UID] = there[ref.UID] || !gone || err != nil; err != nil {
 				s.Owners.Doubts = append(s.Owners.Doubts, err.Error())
 			} else if gone {
 				s.Owners.Gone = append(s.Owners.Gone, ref.UID)
 			}
 		}
+		// Two references can have one uid, and one of them a wrong name.
+		s.Owners.Gone = slices.DeleteFunc(s.Owners.Gone, func(uid types.UID) bool { return there[uid] })
 	}
 	return w.planner.Plan(s)
 }

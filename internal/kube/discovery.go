@@ -152,7 +152,11 @@ func (c *Catalog) add(group discoveryv2.APIGroupDiscovery) {
 			if !known {
 				i, index[r.Resource] = len(c.Kinds), len(c.Kinds)
 				aliases := append([]string{r.ResponseKind.Kind, r.Resource, r.SingularResource}, r.ShortNames...)
-				c.Kinds = append(c.Kinds, Served{Verbs: r.Verbs, aliases: aliases})
+				served := Served{Verbs: r.Verbs, aliases: aliases}
+				if slices.Equal(r.Verbs, endingCRDVerbs) { // Its objects can still be patched, which is how they are freed.
+					served.Verbs = append(slices.Clip(r.Verbs), "patch")
+				}
+				c.Kinds = append(c.Kinds, served)
 			}
 			c.Kinds[i].Versions = append(c.Kinds[i].Versions,
 				Resource{gv.WithResource(r.Resource), r.ResponseKind.Kind, r.Scope == discoveryv2.ScopeNamespace, aggregated(gv.Group, r.Verbs)})

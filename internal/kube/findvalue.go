@@ -56,7 +56,7 @@ func (c *Client) NeedleFrom(ctx context.Context, secret types.NamespacedName, ke
 // FindValue reads the Secrets or ConfigMaps of a namespace, or with none of all, and compares them here: the value
 // is in no request. It visits those that hold the value or could not be searched to the end.
 func (c *Client) FindValue(ctx context.Context, needle Needle, r Resource, namespace string, visit func(Sighting)) error {
-	_, err := c.pages(ctx, Query{Resource: r, Namespace: namespace, Detail: Detail{Full: true}}, func(item []byte) (bool, error) {
+	return c.pages(ctx, Query{Resource: r, Namespace: namespace, Detail: Detail{Full: true}}, func(item []byte) (bool, error) {
 		meta, data, err := decodeData(r, item)
 		if err != nil {
 			return false, err
@@ -68,7 +68,6 @@ func (c *Client) FindValue(ctx context.Context, needle Needle, r Resource, names
 		}
 		return true, nil
 	})
-	return err
 }
 
 func decodeData(r Resource, body []byte) (*metav1.ObjectMeta, map[string][]byte, error) {

@@ -56,19 +56,16 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*Object) bool) (s
 }
 
 // pages is List for the objects' JSON.
-func (c *Client) pages(ctx context.Context, q Query, visit func(item []byte) (more bool, err error)) (string, error) {
+func (c *Client) pages(ctx context.Context, q Query, visit func(item []byte) (more bool, err error)) error {
 	for p := (pager{client: c, query: q}); ; {
 		items, err := p.next(ctx)
-		if err != nil {
-			return "", err
-		}
 		for _, item := range items {
 			if more, err := visit(item); !more || err != nil {
-				return p.last.ResourceVersion, err
+				return err
 			}
 		}
-		if p.last.Continue == "" {
-			return p.last.ResourceVersion, nil
+		if err != nil || p.last.Continue == "" {
+			return err
 		}
 	}
 }

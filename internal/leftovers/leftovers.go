@@ -87,12 +87,14 @@ func Find(ctx context.Context, client *kube.Client, domain string) (*Report, err
 		if c.Resource.IsEvent() || c.Resource.Group == v1alpha1.GroupVersion.Group {
 			return false
 		}
-		return len(traceOf(domain, c).Places()) > 0 || ownedUnder(domain, c.Object)
+		t := traceOf(domain, c)
+		return len(t.Places()) > 0 || len(t.servers) > 0 || ownedUnder(domain, c.Object)
 	}})
 	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return nil, err
 	}
 	report := &Report{Domain: domain, Gaps: inventory.Gaps}
+	var served []Trace
 	for _, c := range inventory.Objects {
 		t := traceOf(domain, c)
 		if t.Role == "" && ownedUnder(domain, c.Object) {
@@ -103,6 +105,9 @@ func Find(ctx context.Context, client *kube.Client, domain string) (*Report, err
 				report.ServersUnseen = true
 			}
 		}
+		if len(t.servers) > 0 {
+			served = append(served, t)
+		}
 		if len(t.Places()) > 0 {
 			report.Traces = append(report.Traces, t)
 		}
@@ -110,7 +115,7 @@ func Find(ctx context.Context, client *kube.Client, domain string) (*Report, err
 	for _, r := range []kube.Resource{kube.ValidatingWebhooks, kube.MutatingWebhooks, kube.APIServices, kube.CRDs} {
 		report.ServersUnseen = report.ServersUnseen || slices.ContainsFunc(inventory.Gaps, func(gap diagnose.Gap) bool { return gap.IsOf(r) })
 	}
-	report.askAfterServers(ctx, d)
+	report.askAfterServers(ctx, d, served)
 	return report, nil
 }
 

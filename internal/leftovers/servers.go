@@ -42,8 +42,8 @@ func (r *Report) Alive() string {
 	return ""
 }
 
-func (r *Report) askAfterServers(ctx context.Context, d *diagnose.Diagnoser) {
-	for _, t := range r.Traces {
+func (r *Report) askAfterServers(ctx context.Context, d *diagnose.Diagnoser, served []Trace) {
+	for _, t := range served {
 		for _, s := range t.servers {
 			if slices.ContainsFunc(r.Servers, func(known Server) bool { return known.Service == s.Service }) {
 				continue
@@ -57,7 +57,8 @@ func (r *Report) askAfterServers(ctx context.Context, d *diagnose.Diagnoser) {
 }
 
 // readWebhooks goes by the names of the webhooks, not by their rules: a policy engine's webhook can cover the
-// domain's kinds without being the operator's.
+// domain's kinds without being the operator's. But one that covers nothing else may be, under a name such as
+// kubebuilder's vwheel.kb.io, so its server counts as a sign of life.
 func (t *Trace) readWebhooks(domain string) {
 	// The fields that are read here are the same in both kinds of configuration.
 	configuration, err := kube.BodyAs[admissionv1.ValidatingWebhookConfiguration](t.Object)
@@ -65,16 +66,22 @@ func (t *Trace) readWebhooks(domain string) {
 		return
 	}
 	for _, hook := range configuration.Webhooks {
-		if !pattern.Under(domain, hook.Name) {
-			t.Foreign = append(t.Foreign, hook.Name)
-			continue
-		}
 		var server Server
 		if service := hook.ClientConfig.Service; service != nil {
 			server.Service = types.NamespacedName{Namespace: service.Namespace, Name: service.Name}
 		}
-		t.Role, t.servers = Webhooks, append(t.servers, server)
+		if pattern.Under(domain, hook.Name) {
+			t.Role, t.servers = Webhooks, append(t.servers, server)
+		} else if t.Foreign = append(t.Foreign, hook.Name); coversOnly(domain, hook.Rules) {
+			t.servers = append(t.servers, server)
+		}
 	}
+}
+
+func coversOnly(domain string, rules []admissionv1.RuleWithOperations) bool {
+	return len(rules) > 0 && !slices.ContainsFunc(rules, func(rule admissionv1.RuleWithOperations) bool {
+		return slices.ContainsFunc(rule.APIGroups, func(group string) bool { return !pattern.Under(domain, group) })
+	})
 }
 
 // readAPIService passes over one without a Service, which the API server keeps for a CRD and removes with it.

@@ -39,6 +39,9 @@ func Fingerprint(removal v1alpha1.Removal) (string, error) {
 	if err == nil {
 		raw, err = canonical("", whole.Spec)
 	}
+	if r, ok := removal.(*v1alpha1.ResourceRemoval); ok { // There ifInUse has no default, and Refuse is a choice.
+		raw = append(raw, r.Spec.IfInUse...)
+	}
 	if err != nil {
 		return "", fmt.Errorf("digesting the spec: %w", err)
 	}

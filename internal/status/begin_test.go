@@ -43,6 +43,12 @@ var _ = Describe("A run's fingerprint", func() {
 		Expect(Fingerprint(removal)).To(Equal(hex.EncodeToString(sum[:16])))
 	})
 
+	It("tells a delete that refuses what is in use from one that only warns", func() {
+		warning, err := Fingerprint(&v1alpha1.ResourceRemoval{})
+		Expect(err).NotTo(HaveOccurred())
+		Expect(Fingerprint(&v1alpha1.ResourceRemoval{Spec: v1alpha1.ResourceRemovalSpec{IfInUse: "Refuse"}})).NotTo(Equal(warning))
+	})
+
 	It("knows every default that the CRDs have", func() {
 		files, err := filepath.Glob("../../config/crd/bases/*.yaml")
 		Expect(files, err).NotTo(BeEmpty())

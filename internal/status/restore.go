@@ -74,7 +74,7 @@ func restorePlan(c *engine.Checkpoint, target v1alpha1.Target, status *v1alpha1.
 		unnamed = v1alpha1.Result{Outcome: v1alpha1.OutcomeBlocked, Reason: v1alpha1.Reason(Ready(status).Reason), Message: "it was being refused"}
 	}
 	if target.Kinds != nil {
-		unnamed = v1alpha1.Result{Outcome: v1alpha1.OutcomeSkipped, Message: "left alone, as its kind was lost with its RemovalRecord; change runID to plan anew"}
+		unnamed = v1alpha1.Result{Outcome: v1alpha1.OutcomeSkipped, Message: "what became of it is not known, as its RemovalRecord was lost; change runID to plan anew"}
 	}
 	for _, part := range status.Run.Plan {
 		for _, uid := range part.UIDs {

@@ -65,20 +65,25 @@ func (p *program) meter(step interpreter.InterpretableV2) (interpreter.Interpret
 		return p.library[call.Function()](args...)
 	}
 	if call.Function() == "matches" {
-		compile := compilePattern
+		var (
+			fixed     *regexp.Regexp
+			fixedSize int
+		)
 		if constant, ok := call.Args()[1].(interpreter.InterpretableConst); ok {
+			var err error
 			text, _ := constant.Value().Value().(string)
-			compiled, size, err := compilePattern(text)
-			if err != nil {
+			if fixed, fixedSize, err = compilePattern(text); err != nil {
 				return nil, err
 			}
-			compile = func(string) (*regexp.Regexp, int, error) { return compiled, size, nil }
 		}
 		search = func(text, sought string, _ []ref.Val) ref.Val {
-			p.charge(len(sought) * compileSteps)
-			compiled, size, err := compile(sought)
-			if err != nil {
-				return types.WrapErr(err)
+			compiled, size := fixed, fixedSize
+			if compiled == nil {
+				var err error
+				p.charge(len(sought) * compileSteps)
+				if compiled, size, err = compilePattern(sought); err != nil {
+					return types.WrapErr(err)
+				}
 			}
 			p.charge(size * (len(text) + compileSteps))
 			return types.Bool(compiled.MatchString(text))

@@ -8,7 +8,9 @@ import (
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/ext"
+	corev1 "k8s.io/api/core/v1"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
@@ -53,6 +55,7 @@ func compile(field, text, want string, gives ...*cel.Type) (*expression, error) 
 	}
 	e := &expression{field: field, text: text, program: program}
 	e.full, e.values = reads(checked)
+	e.values = e.values || readsCopy(checked)
 	return e, nil
 }
 
@@ -86,6 +89,30 @@ func reads(checked *cel.Ast) (beyondMetadata, values bool) {
 	return beyondMetadata, values
 }
 
+// copies are the annotations in which kubectl and Rancher keep a whole object, and so a Secret's values.
+var copies = []string{corev1.LastAppliedConfigAnnotation, "objectset.rio.cattle.io/applied"}
+
+// readsCopy reports whether an expression names one of those other than to ask whether it is there.
+func readsCopy(checked *cel.Ast) bool {
+	return slices.ContainsFunc(ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.LiteralKind)), func(e ast.NavigableExpr) bool {
+		name, _ := e.AsLiteral().Value().(string)
+		parent, ok := e.Parent()
+		return slices.Contains(copies, name) && ok && parent.Kind() == ast.CallKind &&
+			(parent.AsCall().FunctionName() == operators.Index || parent.AsCall().FunctionName() == operators.OptIndex)
+	})
+}
+
+// hideCopies makes an expression fail that comes to one of those by a computed name.
+func hideCopies(secret map[string]any) {
+	metadata, _ := secret["metadata"].(map[string]any)
+	annotations, _ := metadata["annotations"].(map[string]any)
+	for _, name := range copies {
+		if _, there := annotations[name]; there {
+			annotations[name] = types.NewErr("the annotation holds the Secret's values")
+		}
+	}
+}
+
 // fieldOf returns the field that is taken of e, as in e.a, e.?a, e["a"] or e[?"a"], and the expression that takes it.
 func fieldOf(e ast.NavigableExpr) (string, ast.NavigableExpr) {
 	parent, ok := e.Parent()
@@ -117,7 +144,7 @@ func asksForKeys(data ast.NavigableExpr) bool {
 
 func (e *expression) checkSecret() error {
 	if e != nil && e.values {
-		return kube.Failf(v1alpha1.ReasonInvalidSpec, "%s cannot see a Secret's values; it may read object.metadata, object.type and "+
+		return kube.Failf(v1alpha1.ReasonInvalidSpec, "%s cannot see a Secret's values, in data or in a last-applied annotation; it may read object.metadata, object.type and "+
 			`object.immutable, and ask has(object.data), has(object.data.KEY), "KEY" in object.data and size(object.data)`, e.field)
 	}
 	return nil

@@ -23,6 +23,9 @@ import (
 // does not.
 var namesGroup = regexp.MustCompile(`^[^.]+\.(apps|autoscaling|batch|policy|[^*.]+\.[^*]+)$`)
 
+// sharedDomain matches the patterns over all of Kubernetes' own groups, or all of its projects'.
+var sharedDomain = regexp.MustCompile(`^[^.]+\.(x-)?k8s\.io$`)
+
 // Kinds are the kinds that a target reaches.
 type Kinds struct {
 	Resources []*kube.Resource
@@ -83,7 +86,7 @@ func newKindSet(t v1alpha1.Target, mode v1alpha1.Mode, deleting bool) (*kindSet,
 		switch {
 		case !isPattern(entry):
 			set.names = append(set.names, entry)
-		case deleting && t.Selector == nil && t.DueAt == "" && !namesGroup.MatchString(entry):
+		case deleting && t.Selector == nil && t.DueAt == "" && (!namesGroup.MatchString(entry) || sharedDomain.MatchString(entry)):
 			return nil, kube.Failf(v1alpha1.ReasonInvalidSpec,
 				"target.kinds: %q names no API group, so a delete over it needs selector or dueAt", entry)
 		default:
@@ -126,6 +129,12 @@ func (k *kindSet) resolve(catalog kube.Catalog) (kinds Kinds, err error) {
 	unknown := slices.DeleteFunc(slices.Clone(k.except), func(name string) bool {
 		return isPattern(name) || slices.ContainsFunc(catalog.Kinds, func(served kube.Served) bool { return answersTo(served, name) })
 	})
+	for _, name := range unknown {
+		if k.deleting && strings.Count(name, ".") < 2 { // It is in no CRD's group, so it will never be served.
+			err = cmp.Or(err, error(kube.Failf(v1alpha1.ReasonUnknownKind,
+				"target.exceptKinds names %s, which the API server does not serve, so nothing is deleted; check the spelling", name)))
+		}
+	}
 	if len(unknown) > 0 {
 		kinds.Warnings = append(kinds.Warnings, "target.exceptKinds names "+words.List(unknown)+", which the API server does not serve; check the spelling")
 	}

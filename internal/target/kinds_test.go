@@ -85,7 +85,28 @@ var _ = Describe("target.kinds", func() {
 		Entry(nil, "*.*", v1alpha1.ReasonInvalidSpec, "needs selector or dueAt"),
 		Entry(nil, "*s", v1alpha1.ReasonInvalidSpec, "needs selector or dueAt"),
 		Entry(nil, "*.com", v1alpha1.ReasonInvalidSpec, "needs selector or dueAt"),
+		Entry(nil, "*.k8s.io", v1alpha1.ReasonInvalidSpec, "needs selector or dueAt"),
 	)
+
+	It("deletes nothing beside a misspelt exception", func() {
+		_, _, err := resolve(v1alpha1.Target{Kinds: list("*.apps"), ExceptKinds: list("deployments.app")}, deleting)
+		Expect(kube.Failed(err, v1alpha1.ReasonUnknownKind)).To(BeTrue())
+		_, warnings, err := resolve(v1alpha1.Target{Kinds: list("*.apps"), ExceptKinds: list("absent.example.com")}, deleting)
+		Expect(warnings, err).To(HaveLen(1))
+	})
+
+	It("keeps cluster-scoped kinds from going past a namespace that was named", func() {
+		compile := func(selection v1alpha1.Selection) *Selection {
+			removal := &v1alpha1.ResourceRemoval{Spec: v1alpha1.ResourceRemovalSpec{Target: v1alpha1.Target{Kinds: list("pods ns pv"), Selection: selection}}}
+			s, err := Compile(removal, kube.Account{}, &Guards{}, deleting)
+			Expect(err).NotTo(HaveOccurred())
+			return s
+		}
+		Expect(compile(v1alpha1.Selection{All: true, Namespace: "shop"}).checkKind(kube.Volumes)).To(MatchError(ContainSubstring("includeClusterScoped")))
+		team := compile(v1alpha1.Selection{Name: "x", NamespaceSelector: &v1alpha1.LabelSelector{MatchLabels: map[string]v1alpha1.LabelValue{"team": "a"}}})
+		Expect(team.Excludes(kube.Namespaces, &kube.Object{Name: "x"}).Why).NotTo(BeEmpty())
+		Expect(team.Excludes(kube.Namespaces, &kube.Object{Name: "x", Labels: map[string]string{"team": "a"}}).Why).To(BeEmpty())
+	})
 
 	It("warns of an unavailable API that it could have reached, and of a misspelt exception", func() {
 		warnings := func(kinds, except string) []string {

@@ -67,7 +67,7 @@ func narrow(t *rapid.T, target v1alpha1.Target, way string) v1alpha1.Target {
 	pick := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "choice") }
 	switch way {
 	case "exceptKinds":
-		target.ExceptKinds = new(append(ptr.Deref(target.ExceptKinds, nil), pick("po", "wheels", "*.apps", "*.store.mill.example.com", "typo")))
+		target.ExceptKinds = new(append(ptr.Deref(target.ExceptKinds, nil), pick("po", "wheels", "*.apps", "*.store.mill.example.com", "typo.example.com")))
 	case "kinds":
 		target.Kinds = new((*target.Kinds)[:max(1, len(*target.Kinds)-1)])
 	case "clusterScoped":

@@ -70,6 +70,9 @@ func (p *predicate) Evaluate(r kube.Resource, body []byte) *kube.Verdict {
 	}
 	// The items of a list lack these two.
 	object["apiVersion"], object["kind"] = r.GroupVersion().String(), r.Kind
+	if r.Is(kube.Secrets) {
+		hideCopies(object)
+	}
 	variables := map[string]any{"object": object}
 	if e := p.where; e != nil {
 		switch value, err := e.program.eval(variables); {

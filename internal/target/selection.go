@@ -117,6 +117,9 @@ func (s *Selection) checkKind(r kube.Resource) error {
 			"%s is cluster-scoped; take namespace, namespaceSelector and allNamespaces out of target", r.Kind)
 	case spec.All && s.deleting && r.IsContainer():
 		return kube.Failf(v1alpha1.ReasonInvalidSpec, "target.all never deletes a %s; use name or selector", r.Kind)
+	case spec.All && s.deleting && !r.Namespaced && !spec.IncludeClusterScoped && (spec.Namespace != "" || spec.NamespaceSelector != nil):
+		return kube.Failf(v1alpha1.ReasonInvalidSpec,
+			"%s is cluster-scoped, so all would delete every one, whatever the namespace; take it out of kinds, or set includeClusterScoped", r.Kind)
 	case s.names == nil && spec.Namespace == "" && s.guards.isSystem(namespace):
 		return kube.Failf(v1alpha1.ReasonProtected,
 			"selector and all reach into namespace %s only when target.namespace names it; set namespace, namespaceSelector or allNamespaces",
@@ -212,7 +215,8 @@ func (s *Selection) Namespaces(ctx context.Context, client *kube.Client, r kube.
 func (s *Selection) Excludes(r kube.Resource, o *kube.Object) Exclusion {
 	namespace, _ := s.Scope(r)
 	switch spec := s.spec; {
-	case namespace != "" && o.Namespace != namespace:
+	case namespace != "" && o.Namespace != namespace,
+		r.IsNamespace() && ((spec.Namespace != "" && o.Name != spec.Namespace) || !s.namespaces.Matches(labels.Set(o.Labels))):
 		return Exclusion{Why: "its namespace is out of reach"}
 	case (s.names != nil && !s.names.Has(o.Name)) || (spec.UID != "" && o.UID != spec.UID):
 		return Exclusion{Why: "it is not the object that the target names"}

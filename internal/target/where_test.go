@@ -61,16 +61,19 @@ var _ = Describe("target.where", func() {
 		Entry(nil, `[object].all(o, o.data.a == "")`, true),
 		Entry(nil, `.object.data == {"a": ""}`, true),
 		Entry(nil, `has(object.stringData)`, true),
+		Entry(nil, `object.metadata.annotations["kubectl.kubernetes.io/last-applied-configuration"].contains("a")`, true),
+		Entry(nil, `"kubectl.kubernetes.io/last-applied-configuration" in object.metadata.annotations`, false),
 	)
 
 	DescribeTable("quotes no annotation of a Secret in an error", func(expression, message string) {
 		w, err := compileWhere(expression)
 		Expect(err).NotTo(HaveOccurred())
-		verdict := w.Evaluate(kube.Secrets, []byte(`{"metadata":{"labels":{},"annotations":{"copy":"hunter2"}}}`))
+		verdict := w.Evaluate(kube.Secrets, []byte(`{"metadata":{"labels":{},"annotations":{"copy":"hunter2","objectset.rio.cattle.io/applied":"hunter3"}}}`))
 		Expect(verdict.Excluded).To(And(ContainSubstring(message), Not(ContainSubstring("hunter2"))))
 	},
 		Entry(nil, `object.metadata.labels[object.metadata.annotations.copy] == ""`, "withheld"),
 		Entry(nil, `timestamp(object.metadata.annotations.copy) > timestamp(0)`, "withheld"),
+		Entry(nil, `object.metadata.annotations.exists(name, object.metadata.annotations[name] == "hunter3")`, "withheld"),
 		Entry(nil, `object.metadata.annotations.absent == ""`, "no such key: absent"),
 	)
 })

@@ -186,3 +186,15 @@ var _ = Describe("The guards", func() {
 		RemoveFinalizers(System, `target: {apiVersion: v1, kind: ns, name: kube-node-lease}, finalizers: ["*"], delete: {}, terminatingFor: 0s`).Stalled("Protected")
 	})
 })
+
+var _ = Describe("A pattern of kinds", func() {
+	It("reaches a kind whose CRD is terminating", func() {
+		crd, group := CRD("Wheel")
+		custom(group, "Wheel", "w")
+		crd.Delete()
+		Kubectl("wait", "--for=condition=Terminating", "crd/"+crd.GetName())
+		Eventually(Kubectl).WithArguments("get", "--raw", "/apis/"+group+"/v1").ShouldNot(mention("patch"))
+		RemoveFinalizers(System, `target: {kinds: ["*.%s"], all: true, namespace: %s}, %s`, group, ns, hold).Ready("Completed")
+		Eventually(crd.Exists).Should(BeFalse())
+	})
+})
