@@ -125,10 +125,9 @@ func (e *Executor) FinishReplacing(ctx context.Context, s *Subject) (*Report, er
 	if e.Replacer == nil || e.DryRun || (!s.Replacing && !s.Unsure) || s.Object.Name == "" {
 		return nil, nil
 	}
-	if s.Replacing {
-		if err := e.Replacer.Resume(ctx, s.Object.Namespace, s.Object.UID); err != nil {
-			return nil, err
-		}
+	// A DELETE that an earlier process sent can land after this one has looked at the staged copies.
+	if err := e.Replacer.Resume(ctx, s.Object); err != nil {
+		return nil, err
 	}
 	successor, err := e.Client.Get(ctx, kube.Secrets, s.Object.Key(), e.Planner.Detail(kube.Secrets))
 	if errors.Is(err, kube.ErrNotFound) {

@@ -54,6 +54,7 @@ const (
 	finalizers     = "metadata.finalizers"
 	specFinalizers = "spec.finalizers"
 	owners         = "metadata.ownerReferences"
+	taints         = "spec.taints"
 )
 
 var places = map[string]place{
@@ -65,7 +66,7 @@ var places = map[string]place{
 	finalizers:               {noun: "finalizer", list: true},
 	specFinalizers:           {noun: "finalizer", list: true},
 	owners:                   {noun: "owner", list: true, identity: []string{"apiVersion", "kind", "name"}, shown: []string{"kind", "name"}},
-	"spec.taints":            {noun: "taint", list: true, identity: []string{"key", "effect"}, shown: []string{"key"}},
+	taints:                   {noun: "taint", list: true, identity: []string{"key", "effect"}, shown: []string{"key"}},
 	"metadata.managedFields": {noun: "manager", list: true, identity: []string{"manager", "operation", "subresource"}, shown: []string{"manager"}},
 }
 
@@ -98,6 +99,14 @@ func (f field) samePlace(other field) bool {
 	p := places[f.In]
 	return f.In == other.In && f.Key == other.Key && f.Applied == other.Applied &&
 		(!p.list || pick(f.Value, p.identity) == pick(other.Value, p.identity))
+}
+
+// differs reports whether a field in the same place has another value. Of a list's elements only a taint has one.
+func (f field) differs(other field) bool {
+	if f.In == taints {
+		return pick(f.Value, []string{"value"}) != pick(other.Value, []string{"value"})
+	}
+	return !places[f.In].list && !reflect.DeepEqual(f.Value, other.Value)
 }
 
 func names(fields []field) []string {
@@ -172,7 +181,7 @@ func putBack(o *unstructured.Unstructured, fields []field) (added, inTheWay []fi
 		}
 		present := fieldsIn(into, f.In, f.Applied)
 		if i := slices.IndexFunc(present, f.samePlace); i >= 0 {
-			if !f.Applied && !places[f.In].list && !reflect.DeepEqual(present[i].Value, f.Value) {
+			if !f.Applied && f.differs(present[i]) {
 				inTheWay = append(inTheWay, f)
 			}
 		} else if f.addTo(into) == nil {

@@ -61,6 +61,8 @@ type entry struct {
 	Content bool `json:"content,omitempty"`
 	// Replaced marks an immutable Secret that lost its fields by being created again, and so has another uid.
 	Replaced bool `json:"replaced,omitempty"`
+	// Rest is a digest of what stayed in that Secret, by which the new one is told from a stranger.
+	Rest string `json:"rest,omitempty"`
 	// Object is there when the write may end the object, and Fields when it takes something off.
 	Object json.RawMessage `json:"object,omitempty"`
 	Fields []field         `json:"fields,omitempty"`
@@ -78,6 +80,7 @@ func (e entry) valid() bool {
 		slices.ContainsFunc([]string{r.Group, r.Version, r.Resource, e.Target.Namespace, e.Target.Name}, func(segment string) bool {
 			return len(content.IsPathSegmentName(segment)) > 0
 		}) ||
+		(e.Replaced && !r.Is(kube.Secrets)) ||
 		r.Is(kube.Secrets) != (r.Group == "" && r.Kind == kube.Secrets.Kind) ||
 		slices.ContainsFunc(e.Fields, func(f field) bool { return f.name() == "" }) {
 		return false
@@ -165,7 +168,7 @@ func (b *Backup) items() []*item {
 		}
 		id := string(e.Target.UID)
 		if e.Replaced {
-			id = key(e.Target)
+			id = key(e.Target) + "/" + e.Rest
 		}
 		it := byID[id]
 		if it == nil {

@@ -160,11 +160,20 @@ func dropAddresses(service *unstructured.Unstructured) {
 	}
 }
 
+// rewritten has the starts of the annotations that Kubernetes itself changes on a new object.
+var rewritten = []string{
+	"deployment.kubernetes.io/", "deprecated.daemonset.template.generation", "endpoints.kubernetes.io/", "pv.kubernetes.io/",
+	"control-plane.alpha.kubernetes.io/leader",
+}
+
 // same reports whether a live object is what a restore of the stored one gives: it has the same content and at least
-// its labels. That is how a second restore tells the work of the first from an object that is in the way.
+// its labels and annotations. That is how a second restore tells the work of the first from an object in the way.
 func same(r kube.Resource, stored, live *unstructured.Unstructured) bool {
 	a, b := fresh(r, stored), fresh(r, live)
-	added, differing := putBack(b, fieldsIn(a, "metadata.labels", false))
+	annotations := slices.DeleteFunc(fieldsIn(a, "metadata.annotations", false), func(f field) bool {
+		return slices.ContainsFunc(rewritten, func(prefix string) bool { return strings.HasPrefix(f.Key, prefix) })
+	})
+	added, differing := putBack(b, slices.Concat(fieldsIn(a, "metadata.labels", false), annotations))
 	for _, o := range []*unstructured.Unstructured{a, b} {
 		delete(o.Object, "metadata")
 		delete(o.Object, "status")

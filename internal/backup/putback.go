@@ -2,12 +2,16 @@ package backup
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -74,9 +78,11 @@ func (a *attempt) acceptable(ctx context.Context, live *unstructured.Unstructure
 }
 
 func (a *attempt) send(ctx context.Context, live, next *unstructured.Unstructured, added []field) ([]byte, error) {
-	immutable, _, _ := unstructured.NestedBool(live.Object, "immutable")
 	switch {
-	case a.Replaced && immutable && a.resource().Is(kube.Secrets):
+	case a.Replaced && isImmutable(live):
+		if err := diagnose.New(a.client, time.Now).CheckNoDependents(ctx, &kube.Object{Namespace: live.GetNamespace(), Name: live.GetName(), UID: live.GetUID()}); err != nil {
+			return nil, err
+		}
 		a.warnf("it is immutable, so it is deleted and created again")
 		secret, err := decodeAs[corev1.Secret](encode(next), nil)
 		if err == nil {
@@ -91,6 +97,27 @@ func (a *attempt) send(ctx context.Context, live, next *unstructured.Unstructure
 	default:
 		return update(ctx, a.client, a.resource(), encode(live), encode(next), a.dryRun)
 	}
+}
+
+func isImmutable(o *unstructured.Unstructured) bool {
+	immutable, _, _ := unstructured.NestedBool(o.Object, "immutable")
+	return immutable
+}
+
+// restOf digests a Secret's type and keys, but for those that the entry puts back.
+func (e entry) restOf(secret *unstructured.Unstructured) string {
+	rest := slices.DeleteFunc(fieldsIn(secret, "data", false), func(f field) bool { return slices.ContainsFunc(e.Fields, f.samePlace) })
+	text := fmt.Appendln(nil, key(e.Target), secret.Object["type"])
+	for _, f := range rest {
+		text = fmt.Appendln(text, f.Key, f.Value)
+	}
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:])
+}
+
+// replacedBy reports whether a live Secret is the one that was created in place of the entry's.
+func (e entry) replacedBy(live *unstructured.Unstructured) bool {
+	return e.Replaced && isImmutable(live) && (e.Rest == "" || e.Rest == e.restOf(live))
 }
 
 func parseReply(body []byte, err error) (*unstructured.Unstructured, error) {

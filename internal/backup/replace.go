@@ -2,7 +2,6 @@ package backup
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -232,30 +231,6 @@ func (r *Replacer) drop(ctx context.Context, staged *corev1.Secret) error {
 		return nil
 	}
 	return kube.Failf(kube.FailureOf(err).Reason, "the staged copy could not be deleted: %v", err)
-}
-
-// Resume finishes the replacements that were broken off in a namespace, or with "" in all. Given a uid, it finishes
-// only that of one Secret.
-func (r *Replacer) Resume(ctx context.Context, namespace string, uid types.UID) error {
-	var copies []*corev1.Secret
-	q := kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: v1alpha1.StagedLabel + "=" + r.owner}
-	err := r.client.ListRaw(ctx, q, func(body []byte) bool {
-		if staged, err := decodeAs[corev1.Secret](body, nil); err == nil {
-			copies = append(copies, staged)
-		}
-		return true
-	})
-	for _, staged := range copies {
-		next, notOurs := original(staged)
-		if notOurs != nil || (uid != "" && next.UID != uid) || ctx.Err() != nil {
-			continue
-		}
-		_, finishErr := r.finish(context.WithoutCancel(ctx), staged)
-		if err == nil && !errors.Is(finishErr, errNotDeleted) && !errors.Is(finishErr, kube.ErrStale) {
-			err = finishErr
-		}
-	}
-	return cmp.Or(err, ctx.Err())
 }
 
 // ReadStaged reads a staged copy as a backup of the Secret that it stands for.

@@ -229,6 +229,10 @@ func (a *attempt) run(ctx context.Context) error {
 	}
 	body, err := a.client.GetRaw(ctx, a.resource(), types.NamespacedName{Namespace: a.entry.Target.Namespace, Name: a.entry.Target.Name})
 	if errors.Is(err, kube.ErrNotFound) {
+		if a.whole == nil && a.Replaced {
+			return fmt.Errorf("it no longer exists; if its replacement or a restore was broken off, first restore the staged copy that has its other keys: kubectl get secrets -n %s -l %s",
+				a.entry.Target.Namespace, v1alpha1.StagedLabel)
+		}
 		if a.whole == nil {
 			return fmt.Errorf("it no longer exists, and the backup has only what was taken off it")
 		}
@@ -252,7 +256,7 @@ func (a *attempt) meet(ctx context.Context, live *unstructured.Unstructured) err
 	case a.whole != nil && live.GetDeletionTimestamp() != nil:
 		a.unusable = true
 		return a.end(InTheWay, "it is terminating, which cannot be undone, and can take no finalizer; restore again once it is gone")
-	case itself || a.Replaced:
+	case itself || a.replacedBy(live):
 		a.UID = live.GetUID()
 		return a.putBack(ctx, live)
 	case a.whole != nil && same(a.resource(), a.whole, live):
@@ -260,6 +264,9 @@ func (a *attempt) meet(ctx context.Context, live *unstructured.Unstructured) err
 		return a.end(AlreadyPresent, "an object with the same content is there")
 	case a.whole != nil && a.isDefaultAccount():
 		return a.complete(ctx, live)
+	case a.whole != nil && a.resource().IsNamespace():
+		a.unusable = true
+		return a.end(InTheWay, "another namespace has this name (uid %s), so nothing is restored into it; pick what it is to get with --only", live.GetUID())
 	default:
 		return a.end(InTheWay, "another object has this name (uid %s), and is not written over; delete it first if the stored one is wanted", live.GetUID())
 	}

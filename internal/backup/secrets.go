@@ -48,10 +48,12 @@ type Secrets struct {
 	blank v1alpha1.RemovalBackup
 
 	// Appends come one at a time, and checks do not.
-	name    string
-	opened  time.Time
-	index   *v1alpha1.RemovalBackup
-	last    *part
+	name   string
+	opened time.Time
+	index  *v1alpha1.RemovalBackup
+	last   *part
+	// lost says that a Secret of the RemovalBackup has gone, so that nothing more in it could be read.
+	lost    bool
 	checked atomic.Bool
 }
 
@@ -123,6 +125,9 @@ func (s *Secrets) append(ctx context.Context, batch []byte) error {
 			index.Parts[len(index.Parts)-1] = s.last.BackupPart
 			continue
 		}
+		if s.lost {
+			return kube.ErrNotFound
+		}
 		secret := newPart(index, chunk)
 		created, err := createAs(ctx, s.account, kube.Secrets, secret, false)
 		if err != nil {
@@ -146,9 +151,11 @@ func (s *Secrets) expiry() metav1.Time { return metav1.NewTime(s.now().Add(s.ttl
 
 // open finds the RemovalBackup that takes the next batch, or makes it.
 func (s *Secrets) open(ctx context.Context) error {
-	if !s.standing {
+	full := s.name == "" || s.now().Sub(s.opened) > s.ttl/rotateShare || (s.index != nil && len(s.index.Parts) >= rotateParts)
+	if !s.standing && s.name == "" {
 		s.name = s.blank.Name
-	} else if s.name == "" || s.now().Sub(s.opened) > s.ttl/rotateShare || (s.index != nil && len(s.index.Parts) >= rotateParts) {
+	} else if s.lost || (s.standing && full) {
+		s.lost = false
 		s.name, s.opened, s.index, s.last = s.blank.Name+"-"+strings.ToLower(rand.Text()[:5]), s.now(), nil, nil
 	}
 	if s.index != nil {
@@ -178,6 +185,7 @@ func (s *Secrets) join(ctx context.Context, chunk []byte) bool {
 	key := chunkKey(last.Chunks)
 	patch := mustEncode(&corev1.Secret{Data: map[string][]byte{key: chunk}})
 	after, err := decodeAs[corev1.Secret](s.account.MergeRaw(ctx, kube.Secrets, types.NamespacedName{Namespace: s.Holder(), Name: last.Secret}, patch, false))
+	s.lost = errors.Is(err, kube.ErrNotFound)
 	if err != nil || !bytes.Equal(after.Data[key], chunk) {
 		return false
 	}

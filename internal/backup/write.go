@@ -90,12 +90,17 @@ func (w Write) entry(id string, body []byte) (entry, error) {
 		if err != nil {
 			return entry{}, err
 		}
-		e.Fields = taken(before, after)
+		if e.Fields = taken(before, after); e.Replaced {
+			e.Rest = e.restOf(after)
+		}
 	} else if len(w.Finalize) > 0 {
 		e.Fields = slices.DeleteFunc(fieldsIn(before, specFinalizers, false), func(f field) bool { return !slices.Contains(w.Finalize, fmt.Sprint(f.Value)) })
 	}
 	if e.Object == nil && len(e.Fields) == 0 {
 		return entry{}, kube.Failf(v1alpha1.ReasonInvalidSpec, "what the write takes off is nothing that a backup can hold")
+	}
+	if !e.valid() { // An aggregated API may serve objects without a uid, and one such entry would spoil the whole backup.
+		return entry{}, kube.Failf(v1alpha1.ReasonBackupFailed, "%s has no uid, or is otherwise nothing that a backup can hold; delete it first, or do without a backup", e.Target)
 	}
 	return e, nil
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"excise.dev/excise/api/v1alpha1"
@@ -40,10 +41,14 @@ func (r *Run) closeBackup(ctx context.Context) {
 }
 
 func (s *session) backupWarnings() []string {
-	if s == nil || s.keeper == nil || !s.planner.Traits().Deletes {
+	if s == nil {
 		return nil
 	}
-	return []string{action.BackupLimits}
+	warnings := slices.Clone(s.unresumed)
+	if s.keeper != nil && s.planner.Traits().Deletes {
+		warnings = append(warnings, action.BackupLimits)
+	}
+	return warnings
 }
 
 // resumeReplacements gives the session its replacer, if the spec asks for one. A Secret whose replacement was broken
@@ -61,10 +66,24 @@ func (s *session) resumeReplacements(ctx context.Context) error {
 	namespaces, err := s.selection.Namespaces(ctx, s.client, kube.Secrets, target.Omissions{})
 	for _, namespace := range namespaces {
 		if err == nil {
-			err = s.replacer.Resume(ctx, namespace, "")
+			var warnings []string
+			warnings, err = s.replacer.ResumeAll(ctx, namespace, func(o *kube.Object) (string, error) { return s.sparesStaged(ctx, o) })
+			s.unresumed = append(s.unresumed, warnings...)
 		}
 	}
 	return err
+}
+
+// sparesStaged says why this removal would not have replaced the Secret that a staged copy stands for.
+func (s *session) sparesStaged(ctx context.Context, o *kube.Object) (string, error) {
+	if !o.Secret.Immutable {
+		return "it is not immutable", nil
+	}
+	if why := s.selection.ExcludesByMetadata(kube.Secrets, o).Why; why != "" {
+		return why, nil
+	}
+	_, why, err := s.selection.CheckGuards(ctx, kube.Secrets, o)
+	return why, err
 }
 
 // expect tells the backup of the planned objects that are due now.

@@ -34,6 +34,8 @@ type session struct {
 	keeper    *backup.Keeper
 	replacer  *backup.Replacer
 	log       logr.Logger
+	// unresumed warns of the staged copies that were left as they are.
+	unresumed []string
 
 	// current belongs to the goroutine that owns the run.
 	current *worker

@@ -243,6 +243,13 @@ func (s *Selection) Excludes(r kube.Resource, o *kube.Object) Exclusion {
 	}
 }
 
+// ExcludesByMetadata is Excludes for an object that was not read from the server, and so has no verdict of where or dueAt.
+func (s *Selection) ExcludesByMetadata(r kube.Resource, o *kube.Object) Exclusion {
+	plain := *s
+	plain.predicate = nil
+	return plain.Excludes(r, o)
+}
+
 // EligibleAt is when the object is old enough and due, or zero if time does not matter.
 func (s *Selection) EligibleAt(o *kube.Object) (at time.Time) {
 	if s.spec.OlderThan != "" {

@@ -3,6 +3,7 @@ package plugin
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +14,7 @@ import (
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"excise.dev/excise/api/v1alpha1"
 	. "excise.dev/excise/test/support"
 )
 
@@ -121,6 +123,8 @@ var _ = Describe("restore", func() {
 		remove("fields", "node/"+ns, "--taint=example.com/*").Exits(0)
 		restore("--yes").Exits(0)
 		Expect(node.Now().Object["spec"]).To(HaveKeyWithValue("taints", ContainElement(map[string]any{"key": "example.com/a", "value": "b", "effect": "NoSchedule"})))
+		node.Patch(`{spec: {taints: [{key: example.com/a, value: other, effect: NoSchedule}]}}`)
+		Expect(restore("--yes").Exits(1).Stdout).To(mention("taint:example.com/a has another value now"))
 	})
 
 	It("puts back finalizers and what went with its last one, and reports an object that cannot take them", func() {
@@ -159,6 +163,50 @@ var _ = Describe("restore", func() {
 		Expect(restore("--yes").Exits(1).Stdout).To(mention("gets new ones", "2 Restored, 1 AlreadyPresent, 1 InTheWay"))
 		Expect(stranger.Untouched()).To(BeTrue())
 		bound()
+	})
+
+	It("takes a namespace without the stored annotations for a stranger, and restores into it only what is picked", func() {
+		Namespace(ns).Patch(`{metadata: {annotations: {team: blue}}}`)
+		db := Secret(ns, "db", "a")
+		remove("delete", "namespace/"+ns).Exits(0)
+		Kubectl("create", "namespace", ns)
+		Expect(restore("--yes").Exits(1).Stdout).To(mention("another namespace has this name"))
+		Expect(db.Exists()).To(BeFalse())
+		restore("--yes", "--only", "secret/db").Exits(0)
+		Expect(db.Exists()).To(BeTrue())
+	})
+
+	It("gives the keys of a replaced Secret to no stranger, and orphans no dependent", func() {
+		db := Create(ns, "%s", SecretManifest("db", "immutable: true", "kept", "old"))
+		remove("keys", "db", "old", "--if-immutable=Replace").Exits(0)
+		ConfigMap(ns, "child", fmt.Sprintf("ownerReferences: [{apiVersion: v1, kind: Secret, name: db, uid: %s}]", db.Now().GetUID()))
+		Expect(restore("--yes").Exits(1).Stdout).To(mention("owns ConfigMap child"))
+		Kubectl("delete", "secret", "db", "-n", ns)
+		Expect(restore("--yes").Exits(1).Stdout).To(mention(v1alpha1.StagedLabel))
+		stranger := Create(ns, `{apiVersion: v1, kind: Secret, metadata: {name: db}, immutable: true, stringData: {kept: other}}`)
+		Expect(restore("--yes").Exits(1).Stdout).To(mention("another object has this name"))
+		Expect(stranger.Untouched()).To(BeTrue())
+	})
+
+	It("is not needed after a replacement was broken off, but only a staged copy within the target is finished", func() {
+		owner := sha256.Sum256([]byte(ns + "/strip"))
+		for name, rest := range map[string]string{"lost": `,"immutable":true`, "taken": `,"immutable":true`, "outside": `,"immutable":true`, "mutable": ""} {
+			Create(ns, `{apiVersion: v1, kind: Secret, type: %s, stringData: {kept: a}, metadata: {name: staged-%s, labels: {%s: "%x"},
+				annotations: {cleanup.excise.dev/original: '{"metadata":{"namespace":"%s","name":"%[2]s","uid":"gone"}%[6]s}'}}}`,
+				v1alpha1.SecretTypeStaged, name, v1alpha1.StagedLabel, owner[:8], ns, rest)
+		}
+		taken := Secret(ns, "taken", "kept", "old")
+		ran := ExciseWithInput(Manifest("SecretKeyRemoval", ns, "strip", "target: {names: [lost, taken, mutable]}, keys: [old], ifImmutable: Replace"), "run", "-f", "-", "--yes").Exits(0)
+		Expect(ran.Stdout + ran.Stderr).To(mention("another Secret has taken the name", "staged-outside", "it is not immutable"))
+		Expect(taken.Now().Object["data"]).NotTo(HaveKey("old"))
+		Expect(Kubectl("get", "secrets", "-n", ns, "-o", "name")).To(And(mention("secret/lost"), Not(mention("secret/outside")), Not(mention("secret/mutable"))))
+	})
+
+	It("has nothing to undo when a replacement would copy the value in an annotation", func() {
+		db := Create(ns, "%s", SecretManifest("db", "immutable: true", "kept", "old")).Patch(`{metadata: {annotations: {copy: %s/old}}}`, Marker)
+		ran := remove("keys", "db", "old", "--if-immutable=Replace").Exits(1)
+		Expect(ran.Stdout + ran.Stderr).To(mention("would copy annotation copy"))
+		Expect(db.Untouched()).To(BeTrue())
 	})
 
 	It("writes nothing from a damaged file or past the user's rights, and no backup is written over a file", func() {

@@ -83,6 +83,7 @@ func (p *planner) remove(o *kube.Object, m matches) action.Step {
 		Taking: names(m.taking, anywhere), Patch: kube.GuardVersion(o).RemoveKeys(fromData), LastApplied: names(m.taking, applied),
 		Warnings: slices.Concat(copies(o, m.taking), returns(o, m.taking)),
 	}
+	holding := holders(o, m.taking)
 	switch {
 	case len(fromData) == 0:
 	case o.Secret.Immutable && !p.replaces(o):
@@ -93,6 +94,10 @@ func (p *planner) remove(o *kube.Object, m matches) action.Step {
 		step.Refusal = kube.Failf(v1alpha1.ReasonRequiredByType,
 			"type %s requires %s, and a type cannot change; take it out of spec.keys, replace the Secret with an Opaque one, or delete it",
 			o.Secret.Type, words.Named(noun, m.required))
+	case o.Secret.Immutable && len(holding) > 0:
+		step.Refusal = kube.Failf(v1alpha1.ReasonImmutable,
+			"it is immutable, and to create it again would copy %s, where a removed value may stand; remove that with kubectl annotate first",
+			words.Named("annotation", holding))
 	default:
 		step.Requires, step.IfInUse = action.KeysUnused, p.spec.IfInUse
 		if step.Replaces = o.Secret.Immutable; step.Replaces {

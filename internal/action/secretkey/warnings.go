@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"excise.dev/excise/internal/action"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
@@ -38,6 +40,19 @@ func copies(o *kube.Object, taking []kube.SecretKey) []string {
 		}
 	}
 	return warnings
+}
+
+// holders names the annotations that may still hold a value after its key has gone.
+func holders(o *kube.Object, taking []kube.SecretKey) []string {
+	var annotations []string
+	if o.Secret.Unreadable {
+		annotations = append(annotations, corev1.LastAppliedConfigAnnotation)
+	}
+	for _, key := range taking {
+		annotations = append(annotations, key.CopiedIn...)
+	}
+	slices.Sort(annotations)
+	return slices.Compact(annotations)
 }
 
 // returns names whoever will put a key back.
