@@ -21,6 +21,7 @@ const (
 	surveysPerPass = 8
 	surveyRest     = 4 * time.Second
 	surveyDuty     = 20
+	longestRest    = 45 * time.Second
 )
 
 // namedObjects is how many of the objects in the way a Diagnosis names.
@@ -82,15 +83,17 @@ type Diagnosis struct {
 	// Permanent is true when no waiting will end it.
 	Permanent bool
 	// At is when the survey was made, if there was one.
-	At      time.Time
-	expires time.Time
+	At time.Time
+	// It stands until it expires or, after a short rest, until the object leaves this version.
+	rested, expires time.Time
+	version         string
 }
 
 // Examine diagnoses a terminating object. It returns previous while another survey or probe is not yet in order.
 func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object, previous *Diagnosis) *Diagnosis {
 	c, start := Content{Resource: &r, Object: o}, d.now()
 	surveys := r.IsContainer() || awaitsDependents(o)
-	if previous != nil && start.Before(previous.expires) {
+	if previous != nil && start.Before(previous.expires) && (previous.version == o.ResourceVersion || start.Before(previous.rested)) {
 		return previous
 	}
 	if surveys && (start.Sub(o.Deleted) < surveyAfter || d.surveys.Add(1) > surveysPerPass) {
@@ -106,7 +109,8 @@ func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object
 		found.At = start
 	}
 	if surveys || f.overdue {
-		found.expires = d.now().Add(max(surveyRest, surveyDuty*d.now().Sub(start)))
+		found.version, found.rested = o.ResourceVersion, d.now().Add(surveyRest)
+		found.expires = d.now().Add(min(max(surveyRest, surveyDuty*d.now().Sub(start)), longestRest))
 	}
 	return found
 }

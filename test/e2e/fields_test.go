@@ -14,9 +14,9 @@ import (
 	. "excise.dev/excise/test/support"
 )
 
-func applyAs(manager, format string, args ...any) {
+func applyAs(manager, manifest string) {
 	GinkgoHelper()
-	Pipe("---\n"+fmt.Sprintf(format, args...), "apply", "-n", ns, "--server-side", "--field-manager="+manager, "-f", "-")
+	Pipe("---\n"+manifest, "apply", "-n", ns, "--server-side", "--field-manager="+manager, "-f", "-")
 }
 
 // stopCollector keeps the garbage collector, which acts as the administrator here, off what has an owner in ns.

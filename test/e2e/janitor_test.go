@@ -47,8 +47,8 @@ var _ = Describe("A janitor's rule", func() {
 	})
 
 	It("deletes Jobs an hour after they finished, and in mode Once takes only what is due", func() {
-		job := func(name, condition string, ago time.Duration) Object {
-			o := Create(ns, `{apiVersion: batch/v1, kind: Job, metadata: {name: %s},
+		job := func(name, condition string, ago time.Duration) {
+			Create(ns, `{apiVersion: batch/v1, kind: Job, metadata: {name: %s},
 				spec: {managedBy: example.com/nobody, template: {spec: {restartPolicy: Never, %s}}}}`, name, Container)
 			if at := time.Now().Add(-ago).UTC().Format(time.RFC3339); condition != "" {
 				first, end := "FailureTarget", ""
@@ -61,7 +61,6 @@ var _ = Describe("A janitor's rule", func() {
 				Kubectl("patch", "-n", ns, "job/"+name, "--subresource=status", "-p", fmt.Sprintf(`{"status": {"startTime": %q, %s "conditions": [
 					{"type": %q, "status": "True"}, {"type": %q, "status": "True", "lastTransitionTime": %[1]q}]}}`, at, end, first, condition))
 			}
-			return o
 		}
 		job("done", "Complete", 61*time.Minute)
 		job("fresh", "Complete", time.Minute)
