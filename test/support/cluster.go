@@ -88,7 +88,7 @@ func Kubectl(args ...string) string {
 // Pipe is Kubectl with input.
 func Pipe(stdin string, args ...string) string {
 	GinkgoHelper()
-	if strings.HasPrefix(stdin, "{") {
+	if strings.HasPrefix(stdin, "{") && !strings.HasPrefix(stdin, `{"`) {
 		stdin = "---\n" + stdin // kubectl 1.30 would take flow-style YAML for JSON.
 	}
 	out, err := Cluster.Run(untab(stdin), "kubectl", args...)
