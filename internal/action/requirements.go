@@ -29,7 +29,7 @@ func (c *Contents) Get(ctx context.Context, e *Executor, container *Subject) (di
 	if c.inventory != nil && c.of.Terminating() == o.Terminating() {
 		return *c.inventory, nil
 	}
-	inventory := e.Diagnoser.Contents(ctx, *container.Resource, o)
+	inventory, occupants := e.Diagnoser.ContentsAgain(ctx, *container.Resource, o, container.occupants)
 	if err := ctx.Err(); err != nil { // What has been seen is not the whole picture.
 		return diagnose.Inventory{}, err
 	}
@@ -41,7 +41,7 @@ func (c *Contents) Get(ctx context.Context, e *Executor, container *Subject) (di
 			return diagnose.Inventory{}, kube.ErrStale
 		}
 	}
-	c.inventory, c.of = &inventory, o
+	c.inventory, c.of, container.occupants = &inventory, o, occupants
 	return inventory, nil
 }
 

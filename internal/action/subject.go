@@ -42,6 +42,7 @@ type Subject struct {
 	// unconfirmed are the names that writes with a lost reply would have removed.
 	unconfirmed []string
 	diagnosis   *diagnose.Diagnosis
+	occupants   *diagnose.Occupants
 }
 
 // OwnerFacts is what was seen of an object's owners.
@@ -191,6 +192,11 @@ func (s *Subject) planned(noun string, accepted Change) *Report {
 	r := s.report(v1alpha1.OutcomePlanned, s.Ref().String()+" would "+strings.Join(parts, " and "))
 	r.Removed, r.Remaining = taking, Without(r.Remaining, taking)
 	return r
+}
+
+// OnlyFinalizers reports whether the object's own finalizers are all that was seen to hold it.
+func (r *Report) OnlyFinalizers() bool {
+	return len(r.Blockers) > 0 && !slices.ContainsFunc(r.Blockers, func(b v1alpha1.Blocker) bool { return b.Kind != diagnose.FinalizerBlocker })
 }
 
 // Note adds a remark, if there is one, to the message.

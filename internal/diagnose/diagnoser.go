@@ -87,6 +87,7 @@ type Diagnosis struct {
 	// It stands until it expires or, after a short rest, until the object leaves this version.
 	rested, expires time.Time
 	version         string
+	occupants       *Occupants
 }
 
 // Examine diagnoses a terminating object. It returns previous while another survey or probe is not yet in order.
@@ -102,8 +103,22 @@ func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object
 		}
 		return &Diagnosis{Reason: v1alpha1.ReasonStillTerminating, Partial: true}
 	}
-	f := d.investigate(ctx, c)
+	var (
+		f         findings
+		occupants *Occupants
+	)
+	if previous != nil {
+		occupants = previous.occupants
+	}
+	if r.IsContainer() {
+		var inventory Inventory
+		inventory, occupants = d.ContentsAgain(ctx, r, o, occupants)
+		f = d.nearby(ctx, c, d.inside(ctx, inventory))
+	} else {
+		f = d.investigate(ctx, c)
+	}
 	found := d.summarize(ctx, f)
+	found.occupants = occupants
 	found.Partial = surveys || f.overdue || found.Reason != v1alpha1.ReasonStillTerminating || (leftToKubernetes(o) && f.isEmpty())
 	if surveys {
 		found.At = start

@@ -54,7 +54,9 @@ var (
 	// Retrying is for writes that fail.
 	Retrying = Backoff{time.Second, longestPause}
 	// Idle is for objects whose changes are heard of, to keep the diagnosis current.
-	Idle = Backoff{8 * time.Second, longestPause}
+	Idle = Backoff{12 * time.Second, longestPause}
+	// Quiet is for those of them that only their own finalizers hold, so that there is no diagnosis to outdate.
+	Quiet = Backoff{longestPause, 10 * time.Minute}
 )
 
 // Next is when to look again at something that has been as it is since the given time. The pause grows with that

@@ -186,7 +186,10 @@ func (o *object) nextSync(d Deadlines, origin, now time.Time) time.Time {
 		}
 		backoff = Checking
 	case o.armed && !polls:
-		return Sooner(Idle.Next(origin, o.since, now), firstAfter(now, o.due, o.deadline(d)))
+		if backoff = Idle; o.phase == terminating && o.report.OnlyFinalizers() {
+			backoff = Quiet
+		}
+		return Sooner(backoff.Next(origin, o.since, now), firstAfter(now, o.due, o.deadline(d)))
 	case now.Sub(o.since) > time.Minute:
 		backoff = Checking
 	}

@@ -302,7 +302,7 @@ func TestAPlanTooLargeForTheStatusGoesOnFromItsRecordsWhichCanOnlyNarrowIt(t *te
 }
 
 func TestWaitingForOneObjectIsByWatchAndForAnIdleNamespaceByItsVersion(t *testing.T) {
-	for spec, allowed := range map[string]int{strip + ", delete: {}, terminatingFor: 0s": 12, container: 20} {
+	for spec, allowed := range map[string]int{strip + ", delete: {}, terminatingFor: 0s": 1, container: 10} {
 		simulate(t, func(h *host) {
 			held := h.many(1, func(o *item) {
 				label(o)

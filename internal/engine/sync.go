@@ -22,6 +22,9 @@ const maxAttempts = 10
 // landsWithin is how long the write of a process that has ended is still expected, once an object was read without it.
 const landsWithin = 5 * time.Second
 
+// surveyPause bounds the pause after a slow survey.
+const surveyPause = 16 * time.Second
+
 // task is one turn of one object. The worker has a copy of the subject, and never looks at the object.
 type task struct {
 	object *object
@@ -80,7 +83,7 @@ func (w *worker) syncObject(ctx context.Context, t *task, flaps *flapDetector) {
 			return
 		case !again:
 			if f.report != nil && f.report.Polls && !t.started.IsZero() { // A survey must not be repeated as soon as it is over.
-				f.report.RetryAfter = min(3*w.Clock.Since(began), Idle.Shortest*2)
+				f.report.RetryAfter = min(3*w.Clock.Since(began), surveyPause)
 			}
 			t.finding = &f
 			return
