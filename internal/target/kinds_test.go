@@ -2,6 +2,7 @@ package target
 
 import (
 	"strings"
+	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -120,3 +121,28 @@ var _ = Describe("target.kinds", func() {
 		Expect(warnings("*.apps pods", "pdos")).To(ConsistOf(ContainSubstring("names pdos")))
 	})
 })
+
+// FuzzKinds holds whatever is typed into kinds and exceptKinds to what a pattern may never reach.
+func FuzzKinds(f *testing.F) {
+	for _, seed := range [][2]string{{"*", "po"}, {"*.mill.example.com", "*"}, {"N*", "deployments.v1beta1.apps"}, {"wheels.v1.", ".."}, {"*.*s", "*.apps"}} {
+		f.Add(seed[0], seed[1], true)
+	}
+	f.Fuzz(func(t *testing.T, entry, except string, deletes bool) {
+		set, err := newKindSet(v1alpha1.Target{Kinds: &[]string{entry}, ExceptKinds: &[]string{except}, IncludeClusterScoped: true}, v1alpha1.ModeOnce, deletes)
+		if err != nil {
+			return
+		}
+		kinds, _ := set.resolve(catalog)
+		groups := map[string]bool{}
+		for _, r := range kinds.Resources {
+			groups[r.Group] = true
+			spared := r.IsEvent() || r.Group == v1alpha1.GroupVersion.Group || (deletes && (r.IsContainer() || r.Is(kube.Nodes)))
+			if (isPattern(entry) && spared) || except == "*" || strings.EqualFold(except, r.GroupResource().String()) {
+				t.Errorf("%q except %q reaches %s", entry, except, r.GroupResource())
+			}
+		}
+		if (!isPattern(entry) && len(kinds.Resources) > 1) || (deletes && isPattern(entry) && (groups[""] || groups["apps"] && len(groups) > 1)) {
+			t.Errorf("%q reaches %d kinds, in %v", entry, len(kinds.Resources), groups)
+		}
+	})
+}

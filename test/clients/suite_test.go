@@ -18,7 +18,7 @@ var clients = flag.String("clients", "", "the folder that hack/clients.sh prints
 
 func TestClients(t *testing.T) {
 	if *clients == "" {
-		t.Skip("make test-clients runs this suite")
+		t.Fatal("this suite needs -clients; run make test-clients")
 	}
 	RegisterFailHandler(Fail)
 	RunSpecs(t, "Clients")
