@@ -24,7 +24,7 @@ type workload struct {
 var (
 	selected   = v1alpha1.Selection{Selector: &v1alpha1.LabelSelector{MatchLabels: map[string]v1alpha1.LabelValue{"bench": "yes"}}}
 	held       = []string{"bench.example.com/a", "bench.example.com/b"}
-	commonSpec = v1alpha1.CommonSpec{MaxTargets: 10000}
+	commonSpec = v1alpha1.CommonSpec{MaxTargets: v1alpha1.MaxTargetsOnce}
 )
 
 func configMaps(which v1alpha1.Selection) v1alpha1.Target {
@@ -90,8 +90,8 @@ var keys = workload{
 	},
 }
 
-func secretOf(size int) func(*rig, metav1.ObjectMeta) error {
-	data := map[string][]byte{"old": make([]byte, 32), "keep": make([]byte, size-32)}
+func secretOf(bytes int) func(*rig, metav1.ObjectMeta) error {
+	data := map[string][]byte{"old": make([]byte, 32), "keep": make([]byte, bytes-32)}
 	return func(r *rig, meta metav1.ObjectMeta) error {
 		return r.client.Create(ctx, &corev1.Secret{ObjectMeta: meta, Data: data})
 	}
@@ -112,38 +112,80 @@ func (r *rig) fill(n int, create func(*rig, metav1.ObjectMeta) error) string {
 // floor is the bare client: a paged metadata list, then one guarded write for each object from 16 workers.
 func (r *rig) floor(w workload, namespace string) time.Duration {
 	return timed(func() {
-		objects := r.metadata.Resource(corev1.SchemeGroupVersion.WithResource(w.resource)).Namespace(namespace)
+		client := r.metadata.Resource(corev1.SchemeGroupVersion.WithResource(w.resource)).Namespace(namespace)
 		var all []metav1.PartialObjectMetadata
 		for options := (metav1.ListOptions{LabelSelector: "bench=yes", Limit: 500}); ; {
-			page := must(objects.List(ctx, options))
+			page := must(client.List(ctx, options))
 			if all, options.Continue = append(all, page.Items...), page.Continue; page.Continue == "" {
 				break
 			}
 		}
-		each(len(all), func(i int) error { return w.write(objects, &all[i]) })
+		each(len(all), func(i int) error { return w.write(client, &all[i]) })
 	})
 }
 
-func (r *rig) compareBulk(w workload, limit float64) {
-	for _, n := range []int{2000, 10000} {
-		var ours, floor []time.Duration
-		requests := 0
-		sides := []func(){
-			func() { floor = append(floor, r.floor(w, r.fill(n, w.create))) },
-			func() {
-				namespace, before := r.fill(n, w.create), r.requests()
-				ours = append(ours, r.remove(w.removal(namespace, "bulk", selected), n))
-				requests = max(requests, r.requests()-before)
-			},
-		}
-		for round := range *rounds { // The sides take turns at going first.
-			sides[round%2]()
-			sides[1-round%2]()
-		}
-		reportRatio(fmt.Sprintf("%s, %d objects, create to Ready", w.name, n), ours, floor, "the floor", limit)
-		if each := float64(requests) / float64(n); w.name == finalizers.name {
-			report(fmt.Sprintf("requests for each of %d objects", n), fmt.Sprintf("%.3f", each), "1.05", each <= 1.05)
+// side is one way to do bulk work, and what it has taken.
+type side struct {
+	name  string
+	limit float64
+	work  func(namespace string, n int) time.Duration
+	times []time.Duration
+	cost  cost
+}
+
+// race has the sides take turns on fresh objects, and compares each with the first.
+func (r *rig) race(what string, n int, create func(*rig, metav1.ObjectMeta) error, sides ...side) {
+	for round := range *rounds {
+		for i := range sides {
+			s, namespace := &sides[(round+i)%len(sides)], r.fill(n, create)
+			r.charge(&s.cost, func() { s.times = append(s.times, s.work(namespace, n)) })
 		}
 	}
-	reportMemory("10000 "+w.name, r.peakMemory(), 128)
+	for _, s := range sides[1:] {
+		reportRatio(fmt.Sprintf("%s, %d objects, %s", what, n, s.name), s.times, sides[0].times, sides[0].name, s.limit)
+	}
+	for _, s := range sides {
+		report("CPU seconds of "+s.name, s.cost.String(), "none set", true)
+	}
+}
+
+func (r *rig) compareBulk(w workload, limit float64, others ...side) {
+	requests := 0
+	sides := append([]side{
+		{name: "the floor", work: func(namespace string, _ int) time.Duration { return r.floor(w, namespace) }},
+		{name: "the operator", limit: limit, work: func(namespace string, n int) time.Duration {
+			before := r.requests()
+			took := r.remove(w.removal(namespace, "bulk", selected), n)
+			requests = max(requests, r.requests()-before)
+			return took
+		}},
+	}, others...)
+	r.race(w.name, *size, w.create, sides...)
+	each := float64(requests) / float64(*size)
+	report("the operator's requests for each object", fmt.Sprintf("%.3f", each), "1.05", each <= 1.05)
+	reportMemory("the operator in those runs", r.peakMemory(), 128)
+}
+
+func (r *rig) bulkFinalizers() {
+	r.compareBulk(finalizers, 1.15, side{name: "the plugin with --yes", limit: 1.1, work: func(namespace string, n int) time.Duration {
+		took, _ := r.plugin("finalizers", "configmaps", "-l", "bench=yes", "-n", namespace, "bench.example.com/*", "--yes", "--max-targets", strconv.Itoa(n))
+		if left := must(r.Clientset.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{LabelSelector: "bench=yes"})); len(left.Items) > 0 {
+			check(fmt.Errorf("the plugin left %d objects", len(left.Items)))
+		}
+		return took
+	}})
+}
+
+// backupCost compares the same deletes with and without a backup.
+func (r *rig) backupCost() {
+	with := func(backup *v1alpha1.BackupOptions) func(string, int) time.Duration {
+		return func(namespace string, n int) time.Duration {
+			removal := deletes.removal(namespace, "bulk", selected)
+			removal.GetCommonSpec().Backup = backup
+			return r.remove(removal, n)
+		}
+	}
+	r.race(deletes.name, *size, deletes.create,
+		side{name: "no backup", work: with(nil)}, side{name: "a backup", limit: 1.3, work: with(&v1alpha1.BackupOptions{})})
+	reportMemory("the operator in those runs", r.peakMemory(), 128)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -26,6 +27,19 @@ func standingRule(namespace, name string) *v1alpha1.FinalizerRemoval {
 	return rule
 }
 
+// untilGone deletes a ConfigMap, and times how long a rule takes to let it go.
+func (r *rig) untilGone(watcher watch.Interface, namespace, name string) time.Duration {
+	return timed(func() {
+		check(r.client.Delete(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}))
+		for event := range watcher.ResultChan() {
+			if event.Type == watch.Deleted {
+				return
+			}
+		}
+		check(errors.New("the watch on the ConfigMaps ended"))
+	})
+}
+
 func (r *rig) latency() {
 	forKubectl, forNamed, forRule := r.fill(samples, finalizers.create), r.fill(2*samples, finalizers.create), r.fill(samples, (*rig).createHeld)
 	r.remove(standingRule(forRule, "rule"), 0)
@@ -35,14 +49,7 @@ func (r *rig) latency() {
 	for i := range samples {
 		kubectl = append(kubectl, r.kubectlPatch(types.NamespacedName{Namespace: forKubectl, Name: objectName(i)}))
 		alone = append(alone, r.remove(named(forNamed, i), 1))
-		standing = append(standing, timed(func() {
-			check(r.client.Delete(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: forRule, Name: objectName(i)}}))
-			for event := range watcher.ResultChan() {
-				if event.Type == watch.Deleted {
-					return
-				}
-			}
-		}))
+		standing = append(standing, r.untilGone(watcher, forRule, objectName(i)))
 	}
 	reportRatio("one named removal, create to Ready", alone, kubectl, "kubectl patch", 1)
 	reportRatio("a standing rule, object due to object gone", standing, kubectl, "kubectl patch", 1)

@@ -15,8 +15,7 @@ import (
 var (
 	only   = flag.String("only", "", "run the groups whose name matches this regular expression")
 	rounds = flag.Int("rounds", 3, "how often each bulk run is made; the median counts")
-
-	backupObjects = flag.Int("backup-objects", 10000, "how many objects the group backup deletes")
+	size   = flag.Int("objects", 10000, "how many objects a bulk run has")
 
 	ctx = context.Background()
 )
@@ -26,16 +25,18 @@ var groups = []struct {
 	name    string
 	measure func(*rig)
 }{
-	{"finalizers", func(r *rig) { r.compareBulk(finalizers, 1.25) }},
-	{"deletes", func(r *rig) { r.compareBulk(deletes, 1.5) }},
-	{"keys", func(r *rig) { r.compareBulk(keys, 1.5) }},
+	{"finalizers", (*rig).bulkFinalizers},
+	{"deletes", func(r *rig) { r.compareBulk(deletes, 1.2) }},
+	{"keys", func(r *rig) { r.compareBulk(keys, 1.25) }},
 	{"backup", (*rig).backupCost},
+	{"stuck", (*rig).findStuck},
 	{"latency", (*rig).latency},
 	{"many", (*rig).manyNamed},
 	{"secrets", (*rig).secretMemory},
 	{"watch", (*rig).watchMemory},
 	{"large", (*rig).largeObjects},
 	{"fairness", (*rig).fairness},
+	{"webhook", (*rig).behindWebhook},
 	{"waiting", (*rig).waiting},
 }
 

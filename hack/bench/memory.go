@@ -48,7 +48,6 @@ func (r *rig) watchMemory() {
 	r.restartOperator()
 	tenth := r.remove(finalizers.removal(r.fill(10000, (*rig).createHeld), "tenth", selected), 10000)
 	whole := finalizerRemoval(namespace, "whole", selected)
-	whole.Spec.MaxTargets = v1alpha1.MaxTargetsOnce
 	reportRatio("a Once run of 100000 objects", []time.Duration{r.remove(whole, 99999)}, []time.Duration{10 * tenth}, "ten of 10000", 1.25)
 	reportMemory("that run", r.peakMemory(), 256)
 }

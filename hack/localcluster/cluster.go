@@ -217,6 +217,9 @@ func awaitReady(apiServer *Process, clientset *kubernetes.Clientset) error {
 	})
 }
 
+// Servers returns the API server, etcd and the controller manager.
+func (c *Cluster) Servers() [3]*Process { return [...]*Process{c.apiServer, c.etcd, c.controllers} }
+
 // RestartAPIServer kills the API server and starts it again on the same data.
 func (c *Cluster) RestartAPIServer() error {
 	c.apiServer.Kill()

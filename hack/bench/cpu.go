@@ -1,0 +1,40 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// cpuTime is what a process has used so far, with the children that it has waited for. It needs Linux, whose clock
+// ticks are hundredths of a second.
+func cpuTime(pid int) (used time.Duration) {
+	_, after, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)))), ") ")
+	for _, ticks := range strings.Fields(after)[11:15] {
+		used += time.Duration(must(strconv.Atoi(ticks))) * 10 * time.Millisecond
+	}
+	return used
+}
+
+// cost is the CPU time of the API server, etcd, the controller manager and the clients.
+type cost [4]time.Duration
+
+// charge adds to c what the work takes.
+func (r *rig) charge(c *cost, work func()) {
+	add := func(sign time.Duration) {
+		for i, server := range r.Servers() {
+			c[i] += sign * cpuTime(server.PID())
+		}
+		c[3] += sign * (cpuTime(r.operator.PID()) + cpuTime(os.Getpid()))
+	}
+	add(-1)
+	work()
+	add(1)
+}
+
+func (c cost) String() string {
+	mean := func(i int) float64 { return c[i].Seconds() / float64(*rounds) }
+	return fmt.Sprintf("API server %.1f, etcd %.1f, controller manager %.1f, client %.1f", mean(0), mean(1), mean(2), mean(3))
+}
