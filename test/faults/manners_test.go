@@ -18,7 +18,7 @@ var _ = Describe("With a struggling API server, the operator", func() {
 		p *proxy
 	)
 	BeforeEach(func() {
-		w, p = newWorld("ResourceRemoval", 10), newProxy()
+		w, p = newWorld("ResourceRemoval", 10, features{}), newProxy()
 		supervise(p)
 	})
 

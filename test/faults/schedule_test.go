@@ -17,15 +17,18 @@ import (
 var _ = Describe("After a schedule of faults, everything planned is done, nothing else is touched, and the counts add up:", func() {
 	for seed := *firstSeed; seed < *firstSeed+*schedules; seed++ {
 		kind, once := Kinds[seed%len(Kinds)], seed%3 != 0
-		It(fmt.Sprintf("seed %d, %s, once=%t", seed, kind, once), func() { runSchedule(uint64(seed), kind, once) })
+		f := chooseFeatures(uint64(seed), kind, once)
+		It(fmt.Sprintf("seed %d, %s, once=%t, %+v", seed, kind, once, f), func() { runSchedule(uint64(seed), kind, once, f) })
 	}
 })
 
-func runSchedule(seed uint64, kind string, once bool) {
+func runSchedule(seed uint64, kind string, once bool, uses features) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	size, mode := 12+random.IntN(12), map[bool]string{true: "Once", false: "Continuous"}[once]
-	w, p := newWorld(kind, size), newProxy()
-	operator, audit := supervise(p), AuditFromNow()
+	w, p := newWorld(kind, size, uses), newProxy()
+	operator := supervise(p)
+	w.prepare()
+	audit := AuditFromNow()
 
 	var (
 		mu                   sync.Mutex
@@ -137,9 +140,13 @@ func runSchedule(seed uint64, kind string, once bool) {
 		w.sacred = append(w.sacred, w.second...)
 	}
 	w.check(status, expected, once)
+	if uses.backup {
+		w.checkBackup(last, expected)
+	}
 	var written []string
 	for _, write := range audit.Requests().Writes() {
-		if write.ImpersonatedUser != nil && write.ObjectRef.Namespace == w.ns {
+		toBackup := uses.backup && write.ObjectRef.Resource == "secrets" && strings.HasPrefix(write.ObjectRef.Name, last.GetName()+"-")
+		if write.ImpersonatedUser != nil && write.ObjectRef.Namespace == w.ns && !toBackup {
 			written = append(written, write.ObjectRef.Name)
 		}
 	}

@@ -23,8 +23,13 @@ const (
 // world is the objects of one schedule, and what the schedule has done to them.
 type world struct {
 	kind, ns string
+	features
+	// digests are those of the approved plans, by group.
+	digests map[string]string
 	// planned are the objects that the first spec selects, and second those that a later spec does.
 	planned, second []Object
+	// spared have a group's label, and a feature keeps them.
+	spared []Object
 
 	mu sync.Mutex
 	// sacred must not be written to again. disturbed are the planned ones that the schedule took out of the run.
@@ -32,8 +37,8 @@ type world struct {
 	disturbed map[types.UID]bool
 }
 
-func newWorld(kind string, size int) *world {
-	w := &world{kind: kind, ns: NewNamespace(), disturbed: map[types.UID]bool{}}
+func newWorld(kind string, size int, f features) *world {
+	w := &world{kind: kind, ns: NewNamespace(), features: f, digests: map[string]string{}, disturbed: map[types.UID]bool{}}
 	for i := range size {
 		w.planned = append(w.planned, w.create(fmt.Sprint("a", i), "a", i))
 	}
@@ -47,6 +52,9 @@ func newWorld(kind string, size int) *world {
 // create makes an object with work to do. Objects differ by number, so that every path of a kind is taken.
 func (w *world) create(name, group string, number int) Object {
 	label := "labels: {group: " + group + "}"
+	if w.picks == "ownerMissing" {
+		label += ", ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: gone}]"
+	}
 	switch {
 	case w.kind == "SecretKeyRemoval" && number%3 == 0: // Its last key goes, and so does the Secret.
 		return Create(w.ns, `{apiVersion: v1, kind: Secret, metadata: {name: %s, %s}, stringData: {doomed: %s}}`, name, label, Marker)
@@ -65,16 +73,6 @@ func (w *world) create(name, group string, number int) Object {
 	default:
 		return ConfigMap(w.ns, name, label)
 	}
-}
-
-func (w *world) spec(group, mode string) string {
-	selection := "selector: {matchLabels: {group: " + group + "}}"
-	return "mode: " + mode + ", " + map[string]string{
-		"SecretKeyRemoval": "target: {" + selection + "}, keys: [doomed], deleteIfEmpty: true",
-		"FinalizerRemoval": "target: {apiVersion: v1, kind: ConfigMap, " + selection + "}, finalizers: [" + doomed + "], terminatingFor: 0s",
-		"ResourceRemoval":  "target: {apiVersion: v1, kind: ConfigMap, " + selection + "}",
-		"FieldRemoval":     "target: {kinds: [configmaps, secrets], " + selection + "}, annotations: [doomed], configMapKeys: [doomed]",
-	}[w.kind]
 }
 
 func gone(o Object) bool {
@@ -103,6 +101,9 @@ func (w *world) disturb(how, index int, labelNewer bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	o := w.planned[index]
+	if how == 1 && w.picks == "names" { // It needs no label to be selected.
+		how = 2
+	}
 	switch how {
 	case 0: // The finalizers move, or the resourceVersion does.
 		if _, ok := patch(o, types.JSONPatchType, `[{"op":"test","path":"/metadata/finalizers/0","value":"test.example.com/first"},{"op":"remove","path":"/metadata/finalizers/0"}]`); !ok {
@@ -138,7 +139,7 @@ func (w *world) undone(objects []Object) (names []string) {
 func (w *world) check(status Status, objects []Object, once bool) {
 	GinkgoHelper()
 	Expect(w.undone(objects)).To(BeEmpty(), "planned objects were left undone")
-	for _, o := range w.sacred {
+	for _, o := range slices.Concat(w.sacred, w.spared) {
 		Expect(o.Untouched()).To(BeTrue(), "%s was written to", o.GetName())
 	}
 	var mustCount, mayCount int64
@@ -156,12 +157,16 @@ func (w *world) check(status Status, objects []Object, once bool) {
 			}
 		}
 	}
+	results := slices.DeleteFunc(slices.Clone(status.Results), func(r v1alpha1.Result) bool {
+		return r.Outcome == v1alpha1.OutcomeSkipped && slices.ContainsFunc(w.spared, func(o Object) bool { return o.GetUID() == r.Target.UID })
+	})
+	skipped := len(status.Results) - len(results)
 	Expect(status.Summary.Changed).To(BeNumerically("<=", mayCount), "%s", status)
 	if once { // A standing rule has no plan, so a crash can lose its latest counts.
-		Expect(status.Summary.Matched).To(BeEquivalentTo(len(objects)), "%s", status)
+		Expect(status.Summary.Matched).To(BeEquivalentTo(len(objects)+skipped), "%s", status)
 		Expect(status.Summary.Changed).To(BeNumerically(">=", mustCount), "%s", status)
 	}
-	for _, result := range status.Results {
+	for _, result := range results {
 		i := slices.IndexFunc(objects, func(o Object) bool { return o.GetUID() == result.Target.UID })
 		Expect(i).NotTo(Equal(-1), "there is a result for an object that was not selected: %v", result)
 		switch result.Outcome {
