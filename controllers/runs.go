@@ -51,6 +51,17 @@ func (e *execution) interrupt() {
 	}
 }
 
+// discard ends the run for good.
+func (e *execution) discard() {
+	e.interrupt()
+	if run, done := e.run, e.done; run != nil {
+		go func() {
+			<-done
+			run.Close()
+		}()
+	}
+}
+
 // runs has the state of each removal of one kind.
 type runs struct {
 	mu  sync.Mutex
@@ -72,7 +83,7 @@ func (r *runs) drop(key types.NamespacedName) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if state := r.all[key]; state != nil {
-		state.interrupt()
+		state.discard()
 		delete(r.all, key)
 	}
 }
@@ -94,7 +105,9 @@ func (r *runs) execute(ctx context.Context, state *runState, run *engine.Run, ac
 	if run != nil && state.run == run && state.generation == config.Removal.GetGeneration() {
 		return
 	}
-	state.interrupt()
+	if state.interrupt(); state.run != run {
+		state.discard()
+	}
 	if state.run = run; run == nil {
 		return
 	}

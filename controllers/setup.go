@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/budget"
 	"excise.dev/excise/internal/engine"
 	"excise.dev/excise/internal/identity"
 	"excise.dev/excise/internal/kube"
@@ -40,6 +41,9 @@ type Options struct {
 	RequireAdmissionPolicy bool
 	// Concurrency bounds the active requests about targets, over all removals.
 	Concurrency int
+	// MemoryPerNamespace and MemoryInAll bound, in bytes, what the removals of one namespace and of all may hold of
+	// their objects. Zero is no limit.
+	MemoryPerNamespace, MemoryInAll int64
 }
 
 // NewManager returns a manager that runs the controllers of all kinds. It sets the scheme and the cache of base.
@@ -63,10 +67,11 @@ func NewManager(config *rest.Config, base manager.Options, options Options) (man
 	if err != nil {
 		return nil, err
 	}
+	memory := budget.New(options.MemoryPerNamespace, options.MemoryInAll)
 	shared := &host{
 		connector: connector, client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder(kube.FieldManager),
 		engine: engine.Config{
-			Watches: watch.NewHub(connector), Clock: clock.RealClock{}, Concurrency: options.Concurrency,
+			Watches: watch.NewHub(connector, memory), Memory: memory, Clock: clock.RealClock{}, Concurrency: options.Concurrency,
 			Guards: &target.Guards{NamespaceLabels: namespaceLabels(mgr), Namespace: options.Namespace, Installation: options.AdmissionPolicy},
 		},
 		identity: &identity.Resolver{

@@ -65,6 +65,7 @@ metrics:
     labels: {}
 
 # The operator keeps Go's memory under 90% of limits.memory, unless extraEnv sets GOMEMLIMIT.
+# The removals of one namespace may hold two fifths of that.
 resources:
   requests:
     cpu: 50m

@@ -2,10 +2,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -47,6 +49,7 @@ func run() error {
 	flag.StringVar(&options.AdmissionPolicy, "admission-policy", "excise", "name of the admission policy, its binding and the lease")
 	flag.BoolVar(&options.RequireAdmissionPolicy, "require-admission-policy", true, "do no work while the admission policy or its binding is missing")
 	flag.IntVar(&options.Concurrency, "concurrency", 16, "most requests about targets that are active at once, over all removals")
+	perNamespace := flag.Int64("memory-per-namespace", 0, "most MiB that the removals of one namespace may hold of their objects; 0 is two fifths of Go's memory limit")
 	verbosity := flag.Int("v", 0, "log verbosity, from 0 to 10")
 	showVersion := flag.Bool("version", false, "print the version and exit")
 	flag.Parse()
@@ -61,11 +64,15 @@ func run() error {
 		return errors.New("POD_NAMESPACE is not set; it must name the namespace that the chart is installed in")
 	case options.Concurrency < 1:
 		return errors.New("--concurrency must be at least 1")
+	case *perNamespace < 0 || *perNamespace > math.MaxInt32:
+		return errors.New("--memory-per-namespace must be a number of MiB, or 0")
 	}
 
 	if err := limitMemory(); err != nil {
 		return err
 	}
+	limit := debug.SetMemoryLimit(-1) // Without a limit, this is more than any machine has.
+	options.MemoryPerNamespace, options.MemoryInAll = cmp.Or(*perNamespace<<20, limit/5*2), limit/3*2
 
 	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-*verbosity)}))
 	log.SetLogger(logger)

@@ -60,9 +60,6 @@ func (s *session) resumeReplacements(ctx context.Context) error {
 	}
 	// The name, unlike the uid, is the same when the removal is made again or run from a file.
 	s.replacer = backup.NewReplacer(s.client, fmt.Sprint(removal.Namespace, "/", removal.Name))
-	if s.spec.DryRun {
-		return nil
-	}
 	namespaces, err := s.selection.Namespaces(ctx, s.client, kube.Secrets, target.Omissions{})
 	for _, namespace := range namespaces {
 		if err == nil {
@@ -74,10 +71,15 @@ func (s *session) resumeReplacements(ctx context.Context) error {
 	return err
 }
 
-// sparesStaged says why this removal would not have replaced the Secret that a staged copy stands for.
+// sparesStaged says why this run must not create the Secret that a staged copy stands for.
 func (s *session) sparesStaged(ctx context.Context, o *kube.Object) (string, error) {
-	if !o.Secret.Immutable {
+	switch _, approved := s.Approved[o.UID]; {
+	case !o.Secret.Immutable:
 		return "it is not immutable", nil
+	case s.spec.DryRun:
+		return "this is a preview", nil
+	case !approved && (s.Approved != nil || s.spec.ExpectPlan != ""):
+		return "it is not in the approved plan", nil
 	}
 	if why := s.selection.ExcludesByMetadata(kube.Secrets, o).Why; why != "" {
 		return why, nil

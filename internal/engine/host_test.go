@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/budget"
 	"excise.dev/excise/internal/engine"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/status"
@@ -32,7 +33,8 @@ type host struct {
 	cluster *cluster
 	removal v1alpha1.Removal
 	// tune may change the configuration of each execution.
-	tune func(*engine.Config)
+	tune   func(*engine.Config)
+	memory *budget.Budget
 
 	mu      sync.Mutex
 	stored  *v1alpha1.RemovalStatus
@@ -85,7 +87,9 @@ func (h *host) crash() {
 	if h.dead != nil {
 		h.dead.Store(true)
 	}
-	h.halt()
+	if h.halt(); h.run != nil {
+		h.run.Close()
+	}
 	h.run = nil
 }
 
@@ -112,7 +116,7 @@ func (h *host) start() {
 	})}, 4)
 	h.Expect(err).NotTo(HaveOccurred())
 	config := engine.Config{
-		Removal: removal, Since: current.Run.Since.Time, Clock: clock.RealClock{}, Concurrency: 4, Watches: watch.NewHub(connector),
+		Removal: removal, Since: current.Run.Since.Time, Clock: clock.RealClock{}, Concurrency: 4, Watches: watch.NewHub(connector, h.memory), Memory: h.memory,
 		Connect: func(context.Context) (*kube.Client, error) { return connector.As(kube.Account{}, "test"), nil },
 		Guards: &target.Guards{NamespaceLabels: func(context.Context, string, bool) (map[string]string, bool, error) {
 			return map[string]string{"team": "a"}, true, nil

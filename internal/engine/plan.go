@@ -104,6 +104,7 @@ func (r *Run) adopt(p *plan, objects []*observation) {
 	}
 	if r.abandoned {
 		r.refused = p
+		r.holding.Set(0)
 		return
 	}
 	r.plan = p
@@ -133,6 +134,17 @@ func (r *Run) Approval() map[types.UID][]string {
 			} else if o.retrying() {
 				approval[o.Object.UID] = planner.Plan(&o.Subject).Effects()
 			}
+		}
+	}
+	return approval
+}
+
+// openApproval returns what a sealed plan may still do.
+func (p *plan) openApproval() map[types.UID][]string {
+	approval := map[types.UID][]string{}
+	for _, o := range p.entries {
+		if o.phase != done {
+			approval[o.Object.UID] = o.approved
 		}
 	}
 	return approval

@@ -15,6 +15,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/backup"
+	"excise.dev/excise/internal/budget"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/target"
 	"excise.dev/excise/internal/watch"
@@ -32,7 +33,9 @@ type Config struct {
 	Backup func(*kube.Client) (backup.Store, error)
 	Guards *target.Guards
 	// Watches serves a Continuous removal. Without it, that makes one pass over what is due.
-	Watches     *watch.Hub
+	Watches *watch.Hub
+	// Memory, if set, bounds what the runs of one namespace hold.
+	Memory      *budget.Budget
 	Clock       clock.Clock
 	Concurrency int
 	// Approved, if not nil, narrows the plan to what Run.Approval of a preview gave.
@@ -65,6 +68,8 @@ type Run struct {
 	flaps  flapDetector
 	recent recent
 	alarms alarms
+	// holding has room for the objects. While a source runs, that keeps it up to date.
+	holding *budget.Holding
 
 	// These are the source's latest word.
 	session      *session
@@ -108,6 +113,13 @@ func (r *Run) Recheck() {
 	r.wake()
 }
 
+// Close gives back the run's share of Config.Memory.
+func (r *Run) Close() {
+	if r.holding != nil {
+		r.holding.Set(0)
+	}
+}
+
 func (r *Run) wake() {
 	select {
 	case r.kick <- struct{}{}:
@@ -129,7 +141,11 @@ func (r *Run) Execute(ctx context.Context, config Config) {
 	)
 	if !r.over() && !r.spec.Suspend {
 		from, deadline := r.source(), r.deadlines.ForWaiting(time.Time{})
-		running.Go(func() { feed(ctx, config, from, deadline, updates) })
+		brief := brief{Config: config, holding: r.holding}
+		if r.plan != nil && r.plan.sealed {
+			brief.Approved = r.plan.openApproval()
+		}
+		running.Go(func() { feed(ctx, brief, from, deadline, updates) })
 	}
 	timer := config.Clock.NewTimer(time.Hour)
 	for !r.over() && !r.spec.Suspend && ctx.Err() == nil {
@@ -191,8 +207,12 @@ func (r *Run) begin(config Config) {
 	if r.target == "" {
 		r.target, r.publishAt = target.Summarize(config.Removal, nil), now.Add(firstWordAfter)
 	}
+	if r.holding == nil {
+		r.holding = config.Memory.Open(config.Removal.GetNamespace())
+	}
 	if r.resumed != nil {
 		r.restore(r.resumed, now)
+		r.holding.Set(int64(len(r.resumed.Results)) * objectBytes)
 		r.resumed = nil
 	}
 	if err != nil {

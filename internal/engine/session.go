@@ -26,7 +26,7 @@ const factsLast = 5 * time.Second
 
 // session is what follows from a removal's spec and account.
 type session struct {
-	Config
+	brief
 	spec      *v1alpha1.CommonSpec
 	client    *kube.Client
 	planner   action.Planner
@@ -56,8 +56,8 @@ func plannerOf(removal v1alpha1.Removal) (action.Planner, error) {
 	}
 }
 
-func connect(ctx context.Context, config Config) (s *session, err error) {
-	s = &session{Config: config, spec: config.Removal.GetCommonSpec(), log: logr.FromContextOrDiscard(ctx)}
+func connect(ctx context.Context, config brief) (s *session, err error) {
+	s = &session{brief: config, spec: config.Removal.GetCommonSpec(), log: logr.FromContextOrDiscard(ctx)}
 	if s.client, err = config.Connect(ctx); err != nil {
 		return nil, err
 	}

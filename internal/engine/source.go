@@ -4,11 +4,25 @@ import (
 	"context"
 	"time"
 
+	"excise.dev/excise/internal/budget"
 	"excise.dev/excise/internal/kube"
 )
 
 // source tells a run of its objects. It returns nil when it has no more to tell, and is started again after an error.
 type source func(ctx context.Context, s *session, send func(update)) error
+
+// What a run takes of memory, besides what it has read of an object: for one that it works on, and for one of which
+// it keeps only a name or a uid.
+const (
+	objectBytes = 900
+	nameBytes   = 72
+)
+
+// brief is what a source is given of its run.
+type brief struct {
+	Config
+	holding *budget.Holding
+}
 
 // update is a source's word.
 type update struct {
@@ -27,7 +41,7 @@ type update struct {
 }
 
 // feed runs a source until it is done or ctx ends.
-func feed(ctx context.Context, config Config, from source, deadline time.Time, updates chan<- update) {
+func feed(ctx context.Context, config brief, from source, deadline time.Time, updates chan<- update) {
 	send := func(u update) {
 		if ctx.Err() == nil {
 			select {

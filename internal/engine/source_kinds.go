@@ -30,11 +30,12 @@ func (v *survey) surveyKind(ctx context.Context, r *kube.Resource, unlisted targ
 		case v.found[o.UID]:
 		case v.selection.Relates(): // Its verdict waits until all are known.
 			v.selection.Rank(ctx, v.owners, *r, o)
-			ranked = append(ranked, o)
+			ranked, v.size = append(ranked, o), v.size+o.Size()
 		default:
 			failure = v.consider(ctx, r, o, named != nil)
 		}
-		v.found[o.UID] = true
+		v.found[o.UID], v.size = true, v.size+nameBytes
+		failure = cmp.Or(failure, v.holding.Request(v.size))
 		return failure == nil
 	}
 	for _, key := range named {
@@ -62,11 +63,12 @@ func (v *survey) surveyKind(ctx context.Context, r *kube.Resource, unlisted targ
 		}
 	}
 	for _, o := range ranked {
+		v.size -= o.Size()
 		if err := v.consider(ctx, r, o, named != nil); err != nil {
 			return err
 		}
 	}
-	return nil
+	return v.holding.Request(v.size)
 }
 
 func (v *survey) namespacesOf(ctx context.Context, r *kube.Resource) (namespaces []string, err error) {

@@ -36,6 +36,8 @@ type survey struct {
 	lines     []string
 	omitted   target.Omissions
 	unchanged int
+	// size is the memory that all this takes.
+	size int64
 	// namespaces are those of a namespaceSelector, once they have been listed.
 	namespaces []string
 
@@ -46,7 +48,12 @@ type survey struct {
 }
 
 // makePlan is the source of a Once run. It decides which objects the run will touch, and writes to none.
-func makePlan(ctx context.Context, s *session, send func(update)) error {
+func makePlan(ctx context.Context, s *session, send func(update)) (err error) {
+	defer func() {
+		if err != nil {
+			s.holding.Set(0)
+		}
+	}()
 	v := &survey{worker: s.newWorker(), plan: &plan{approval: s.Approved, sealed: s.Approved != nil || s.spec.ExpectPlan != ""},
 		found: map[types.UID]bool{}, omitted: target.Omissions{}, present: map[string]bool{}}
 	kinds, err := v.targetKinds(ctx)
@@ -115,7 +122,7 @@ func (v *survey) consider(ctx context.Context, r *kube.Resource, o *kube.Object,
 	if v.plan.targets++; v.plan.targets > int(v.spec.MaxTargets) {
 		return nil
 	}
-	v.objects = append(v.objects, seen)
+	v.keep(seen)
 	if change.Dormant {
 		return nil
 	}
@@ -156,7 +163,7 @@ func (v *survey) surveyContents(ctx context.Context, container *observation, cha
 		container.contents, err = v.lookInside(ctx, &container.Subject, inventory)
 	}
 	for _, content := range container.contents {
-		if !Settled(content.outcome()) {
+		if v.size += objectBytes + content.Object.Size(); !Settled(content.outcome()) {
 			v.lines = append(v.lines, digestLine(content.Object.UID, content.effects))
 		}
 	}
@@ -177,7 +184,11 @@ func (v *survey) leave(seen *observation) {
 		return
 	}
 	seen.Object = &kube.Object{Namespace: seen.Object.Namespace, Name: seen.Object.Name, UID: seen.Object.UID}
-	v.objects = append(v.objects, seen)
+	v.keep(seen)
+}
+
+func (v *survey) keep(seen *observation) {
+	v.objects, v.size = append(v.objects, seen), v.size+objectBytes+seen.Object.Size()
 }
 
 func (v *survey) noteAbsent(seen *observation, c action.Change) {

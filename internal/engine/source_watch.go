@@ -71,6 +71,7 @@ func followWatches(ctx context.Context, s *session, send func(update)) (err erro
 	}
 	defer func() {
 		w.close()
+		s.holding.Set(0)
 		send(update{objects: w.objects})
 	}()
 	var review <-chan time.Time
@@ -79,6 +80,10 @@ func followWatches(ctx context.Context, s *session, send func(update)) (err erro
 		working, err := w.catchUp(ctx)
 		if review == nil && (s.selection.Grows() || w.keepsMatches()) {
 			review = s.Clock.After(max(reviewEvery, reviewDuty*s.Clock.Since(began)))
+		}
+		if full := s.holding.Request(w.size()); full != nil {
+			w.objects = slices.DeleteFunc(w.objects, func(seen *observation) bool { return !seen.lost })
+			return full
 		}
 		if kube.Failed(err, v1alpha1.ReasonUnknownKind) {
 			return err // The kind may come back with another plural or scope.
@@ -110,6 +115,15 @@ func followWatches(ctx context.Context, s *session, send func(update)) (err erro
 			return nil
 		}
 	}
+}
+
+// size is the memory that the rule takes. What it has read of its objects is the watch's.
+func (w *watcher) size() int64 {
+	size := 2 * nameBytes * len(w.omitted)
+	for _, f := range w.scopes {
+		size += objectBytes*len(f.told) + nameBytes*(len(f.later)+len(f.matches))
+	}
+	return int64(size)
 }
 
 // repeatDue has the next catchUp see again the objects that are about to be due.

@@ -51,6 +51,9 @@ type Account struct {
 // User is the account's name as the API server knows it.
 func (a Account) User() string { return "system:serviceaccount:" + a.Namespace + ":" + a.Name }
 
+// Tenant is the namespace of the removals that run as the account.
+func (a Account) Tenant() string { return cmp.Or(a.ConfinedTo, a.Namespace) }
+
 func (a Account) String() string {
 	if a.Name == "" {
 		return "your account"

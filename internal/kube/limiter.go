@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -45,7 +44,7 @@ func newLimiter(concurrency int) *limiter {
 func (l *limiter) tenantOf(account Account) *tenant {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	name := cmp.Or(account.ConfinedTo, account.Namespace)
+	name := account.Tenant()
 	if l.tenants[name] == nil {
 		l.tenants[name] = &tenant{
 			inFlight: semaphore.NewWeighted(l.size * overdueFactor), active: semaphore.NewWeighted(l.size),

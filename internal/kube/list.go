@@ -43,7 +43,7 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*Object) bool) (s
 		for _, o := range objects {
 			// Labels are the largest part of an object, and neighbours in a list, such as a workload's Pods, often agree.
 			if o.Labels != nil && maps.Equal(o.Labels, labels) {
-				o.Labels = labels
+				o.Labels, o.sharesLabels = labels, true
 			}
 			if labels = o.Labels; !visit(o) {
 				return p.last.ResourceVersion, nil

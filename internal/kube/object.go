@@ -58,6 +58,8 @@ type Object struct {
 	// EmptiedBy is the value of EmptiedAnnotation, and Annotated is true if there is any annotation.
 	EmptiedBy string
 	Annotated bool
+	// sharesLabels is true when Labels is also another object's.
+	sharesLabels bool
 	// Verdict is what Detail.Predicate made of this version.
 	Verdict *Verdict
 	// Body is the object as JSON, if Detail.Body asked for it. A Secret's has no data and no annotations.

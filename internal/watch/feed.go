@@ -3,16 +3,15 @@ package watch
 import (
 	"context"
 	"errors"
-	"maps"
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/budget"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -25,6 +24,8 @@ const (
 	refusedRetry = 10 * time.Minute
 )
 
+var errFull = errors.New("there is no room for another object")
+
 // feed follows the objects of one query, and mirrors those that a subscriber selects. It is not client-go's
 // informer, which holds a whole list before it trims the objects, logs the server's errors, and does not tell when
 // a broken watch has recovered.
@@ -34,11 +35,15 @@ type feed struct {
 	stop   context.CancelFunc
 	// widen is signalled when a subscriber has a selector that is not covered.
 	widen chan struct{}
+	// holding has room for objects, which take size bytes.
+	holding *budget.Holding
+	size    int64
 
 	mu      sync.Mutex
 	objects map[types.NamespacedName]*kube.Object
-	// covered are the selectors all of whose matches are in objects.
-	covered     map[string]labels.Selector
+	// covered are the selectors all of whose matches are in objects, and refused those whose matches had no room.
+	covered     selectors
+	refused     map[string]error
 	subscribers map[*Subscription]bool
 	alarms      map[types.NamespacedName]map[*Alarm]bool
 	live        bool
@@ -46,6 +51,7 @@ type feed struct {
 }
 
 func (f *feed) run(ctx context.Context) {
+	defer f.holding.Set(0)
 	version, delay := "", firstRetry
 	for ctx.Err() == nil {
 		var err error
@@ -57,7 +63,10 @@ func (f *feed) run(ctx context.Context) {
 		if err == nil {
 			version, err = f.follow(ctx, version)
 		}
-		if errors.Is(err, kube.ErrRelist) {
+		if errors.Is(err, errFull) { // A list tells whose objects have no room.
+			version, err = "", nil
+			f.setState(false, nil)
+		} else if errors.Is(err, kube.ErrRelist) {
 			version, err = "", nil
 			if listed && time.Since(start) < settled { // Another list may not help either, so the rules are told.
 				err = kube.Failf(v1alpha1.ReasonAPIUnavailable, "the API server ends each watch on %s with an error", f.query.Resource.GroupResource())
@@ -85,107 +94,6 @@ func (f *feed) run(ctx context.Context) {
 	}
 }
 
-// uncovered returns the subscribers' selectors that are not in covered.
-func (f *feed) uncovered(covered map[string]labels.Selector) map[string]labels.Selector {
-	selectors := map[string]labels.Selector{}
-	for s := range f.subscribers {
-		if covered[s.selector.String()] == nil {
-			selectors[s.selector.String()] = s.selector
-		}
-	}
-	return selectors
-}
-
-func selects(selectors map[string]labels.Selector, o *kube.Object) bool {
-	if v := o.Verdict; v != nil && v.Excluded != "" && !v.Failed {
-		return false
-	}
-	for _, selector := range selectors {
-		if selector.Matches(labels.Set(o.Labels)) {
-			return true
-		}
-	}
-	return false
-}
-
-// list returns the objects that any of the selectors match. Without one, it only learns the resourceVersion.
-func (f *feed) list(ctx context.Context, selectors map[string]labels.Selector) (map[types.NamespacedName]*kube.Object, string, error) {
-	query, objects := f.query, map[types.NamespacedName]*kube.Object{}
-	if len(selectors) == 0 {
-		query.Limit = 1
-	}
-	for selector := range selectors {
-		if len(selectors) == 1 && selector != "" {
-			query.Labels = selector
-		}
-	}
-	version, err := f.client.List(ctx, query, func(o *kube.Object) bool {
-		// Only this goroutine writes f.objects. Keeping what is unchanged saves holding everything twice.
-		if known := f.objects[o.Key()]; known != nil && known.UID == o.UID && known.ResourceVersion == o.ResourceVersion {
-			o = known
-		}
-		if selects(selectors, o) {
-			objects[o.Key()] = o
-		}
-		return len(selectors) > 0
-	})
-	return objects, version, err
-}
-
-func (f *feed) relist(ctx context.Context) (string, error) {
-	f.mu.Lock()
-	selectors := f.uncovered(nil)
-	f.mu.Unlock()
-	objects, version, err := f.list(ctx, selectors)
-	if err != nil {
-		return "", err
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for key, o := range f.objects {
-		if now := objects[key]; now != o {
-			f.mark(key, o, now)
-		}
-	}
-	f.objects, f.covered = objects, selectors
-	for s := range f.subscribers {
-		s.everything = true
-	}
-	return version, nil
-}
-
-// cover lists what new subscribers select, while the watch waits, and forgets what nobody selects any more.
-func (f *feed) cover(ctx context.Context) error {
-	f.mu.Lock()
-	selectors, wanted := f.uncovered(f.covered), f.uncovered(nil)
-	everything := f.covered[""] != nil
-	f.mu.Unlock()
-	var found map[types.NamespacedName]*kube.Object
-	if len(selectors) > 0 && !everything {
-		var err error
-		if found, _, err = f.list(ctx, selectors); err != nil {
-			return err
-		}
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if len(wanted) != len(f.covered)+len(selectors) {
-		maps.DeleteFunc(f.objects, func(_ types.NamespacedName, o *kube.Object) bool { return !selects(wanted, o) })
-	}
-	f.covered = wanted
-	for key, o := range found {
-		f.mark(key, f.objects[key], o)
-		f.objects[key] = o
-	}
-	for s := range f.subscribers {
-		if selectors[s.selector.String()] != nil {
-			s.everything = true
-			s.wake()
-		}
-	}
-	return nil
-}
-
 type event struct {
 	kind   apiwatch.EventType
 	object *kube.Object
@@ -194,7 +102,7 @@ type event struct {
 
 // follow applies events until the watch ends, and returns the resourceVersion to go on from.
 func (f *feed) follow(ctx context.Context, version string) (string, error) {
-	if err := f.cover(ctx); err != nil {
+	if err := f.cover(ctx, true); err != nil {
 		return version, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -221,7 +129,7 @@ func (f *feed) follow(ctx context.Context, version string) (string, error) {
 		case <-ctx.Done():
 			return version, nil
 		case <-f.widen:
-			if err := f.cover(ctx); err != nil {
+			if err := f.cover(ctx, false); err != nil {
 				return version, err
 			}
 		case e := <-events:
@@ -230,43 +138,10 @@ func (f *feed) follow(ctx context.Context, version string) (string, error) {
 			} else if e.err != nil {
 				return version, nil // A watch that ended is opened again.
 			}
-			if version = e.object.ResourceVersion; e.kind != apiwatch.Bookmark {
-				f.apply(e.kind, e.object)
+			if version = e.object.ResourceVersion; e.kind != apiwatch.Bookmark && !f.apply(e.kind, e.object) {
+				return version, errFull
 			}
 		}
-	}
-}
-
-func (f *feed) apply(kind apiwatch.EventType, o *kube.Object) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	key := o.Key()
-	for alarm := range f.alarms[key] {
-		alarm.ring()
-	}
-	known := f.objects[key]
-	switch {
-	case known != nil && kube.Older(o.ResourceVersion, known.ResourceVersion): // A list has overtaken the watch.
-	case kind != apiwatch.Deleted && selects(f.covered, o):
-		f.objects[key] = o
-		f.mark(key, known, o)
-	case known != nil:
-		delete(f.objects, key)
-		f.mark(key, known, nil)
-	}
-}
-
-// mark tells of a change those subscribers that select the object as it was or as it is.
-func (f *feed) mark(key types.NamespacedName, before, after *kube.Object) {
-	for s := range f.subscribers {
-		if !s.selects(before) && !s.selects(after) {
-			continue
-		}
-		if s.changed == nil {
-			s.changed = map[types.NamespacedName]struct{}{}
-			s.wake()
-		}
-		s.changed[key] = struct{}{}
 	}
 }
 

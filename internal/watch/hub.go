@@ -2,12 +2,14 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"excise.dev/excise/internal/budget"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -22,13 +24,14 @@ type feedKey struct {
 // Hub starts a watch for its first user and stops it with the last.
 type Hub struct {
 	connector *kube.Connector
+	memory    *budget.Budget
 	mu        sync.Mutex
 	feeds     map[feedKey]*feed
 }
 
-// NewHub returns a hub whose watches impersonate through connector.
-func NewHub(connector *kube.Connector) *Hub {
-	return &Hub{connector: connector, feeds: map[feedKey]*feed{}}
+// NewHub returns a hub whose watches impersonate through connector, and hold no more than memory grants.
+func NewHub(connector *kube.Connector, memory *budget.Budget) *Hub {
+	return &Hub{connector: connector, memory: memory, feeds: map[feedKey]*feed{}}
 }
 
 // Len is the number of watches that standing rules have.
@@ -50,7 +53,8 @@ func (h *Hub) join(key feedKey, query kube.Query, add func(*feed)) {
 	f := h.feeds[key]
 	if f == nil {
 		ctx, stop := context.WithCancel(context.Background())
-		f = &feed{client: h.connector.As(key.account, "watch"), query: query, stop: stop, widen: make(chan struct{}, 1), subscribers: map[*Subscription]bool{}}
+		f = &feed{client: h.connector.As(key.account, "watch"), query: query, stop: stop, widen: make(chan struct{}, 1),
+			holding: h.memory.Open(key.account.Tenant()), refused: map[string]error{}, subscribers: map[*Subscription]bool{}}
 		if h.feeds[key] = f; key.alarms {
 			f.alarms = map[types.NamespacedName]map[*Alarm]bool{}
 		}
@@ -124,8 +128,8 @@ func (s *Subscription) Changes() (changes []Change, live bool, err error) {
 	f := s.feed
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.covered[s.selector.String()] == nil {
-		return nil, false, f.err
+	if text := s.selector.String(); f.covered[text] == nil {
+		return nil, false, cmp.Or(f.refused[text], f.err)
 	}
 	if s.everything {
 		for key, o := range f.objects {

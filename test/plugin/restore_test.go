@@ -196,7 +196,15 @@ var _ = Describe("restore", func() {
 				v1alpha1.SecretTypeStaged, name, v1alpha1.StagedLabel, owner[:8], ns, rest)
 		}
 		taken := Secret(ns, "taken", "kept", "old")
-		ran := ExciseWithInput(Manifest("SecretKeyRemoval", ns, "strip", "target: {names: [lost, taken, mutable]}, keys: [old], ifImmutable: Replace"), "run", "-f", "-", "--yes").Exits(0)
+		run := func(more, flag string) Ran {
+			return ExciseWithInput(Manifest("SecretKeyRemoval", ns, "strip", "target: {names: [lost, taken, mutable]}, keys: [old], ifImmutable: Replace"+more), "run", "-f", "-", flag)
+		}
+		preview := run("", "--dry-run").Exits(0)
+		Expect(preview.Stdout + preview.Stderr).To(mention("staged-lost", "this is a preview"))
+		run(", expectPlan: another", "--yes").Exits(1)
+		Expect(Kubectl("get", "secrets", "-n", ns, "-o", "name")).NotTo(mention("secret/lost"))
+
+		ran := run("", "--yes").Exits(0)
 		Expect(ran.Stdout + ran.Stderr).To(mention("another Secret has taken the name", "staged-outside", "it is not immutable"))
 		Expect(taken.Now().Object["data"]).NotTo(HaveKey("old"))
 		Expect(Kubectl("get", "secrets", "-n", ns, "-o", "name")).To(And(mention("secret/lost"), Not(mention("secret/outside")), Not(mention("secret/mutable"))))
