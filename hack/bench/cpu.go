@@ -21,17 +21,21 @@ func cpuTime(pid int) (used time.Duration) {
 // cost is the CPU time of the API server, etcd, the controller manager and the clients.
 type cost [4]time.Duration
 
+func (r *rig) costSoFar() (c cost) {
+	for i, server := range r.Servers() {
+		c[i] = cpuTime(server.PID())
+	}
+	c[3] = cpuTime(r.operator.PID()) + cpuTime(os.Getpid())
+	return c
+}
+
 // charge adds to c what the work takes.
 func (r *rig) charge(c *cost, work func()) {
-	add := func(sign time.Duration) {
-		for i, server := range r.Servers() {
-			c[i] += sign * cpuTime(server.PID())
-		}
-		c[3] += sign * (cpuTime(r.operator.PID()) + cpuTime(os.Getpid()))
-	}
-	add(-1)
+	before := r.costSoFar()
 	work()
-	add(1)
+	for i, after := range r.costSoFar() {
+		c[i] += after - before[i]
+	}
 }
 
 func (c cost) String() string {
