@@ -68,6 +68,9 @@ func makePlan(ctx context.Context, s *session, send func(update)) (err error) {
 			return err
 		}
 	}
+	if err := v.owners.Trouble(); err != nil {
+		return err
+	}
 	slices.SortFunc(v.objects, func(a, b *observation) int {
 		return compareTargets(a.Resource.Kind, b.Resource.Kind, a.Object, b.Object)
 	})

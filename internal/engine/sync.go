@@ -106,6 +106,9 @@ func (w *worker) attempt(ctx context.Context, t *task, inside *action.Contents, 
 	s.Confirm(func() []string { return w.planner.Present(*s.Resource, s.Object) })
 	change := w.planFor(ctx, s)
 	if !change.HasWork() {
+		if err := w.owners.Trouble(); err != nil && s.Owners != nil && len(s.Owners.Doubts) > 0 {
+			return f, false, err
+		}
 		return finding{report: w.nothingToDo(s, change)}, false, nil
 	}
 	if unapproved := action.Without(change.Effects(), t.approved); t.approved != nil && len(unapproved) > 0 {

@@ -37,10 +37,13 @@ type Kinds struct {
 // ByPattern reports whether only a pattern matches a kind.
 func (k Kinds) ByPattern(r kube.Resource) bool { return k.matched[r.GroupResource()] }
 
-// Tolerates reports whether a removal goes on without a kind that it fails to list, and only warns. When the API
-// server fails on a kind of its own it has passing trouble, and a removal that went on would miss objects by chance.
-func (k Kinds) Tolerates(r kube.Resource, err error) bool {
-	return k.ByPattern(r) && (kube.FailureOf(err).Reason != v1alpha1.ReasonAPIUnavailable || !scheme.Scheme.IsGroupRegistered(r.Group))
+// Tolerates reports whether a removal goes on without a kind that it fails to list, and only warns.
+func (k Kinds) Tolerates(r kube.Resource, err error) bool { return k.ByPattern(r) && !passing(r, err) }
+
+// passing reports whether a read failed for trouble that will pass, so that a removal which went on would miss objects
+// by chance. The server of an aggregated API, or a CRD's conversion webhook, may be gone for good.
+func passing(r kube.Resource, err error) bool {
+	return kube.FailureOf(err).Reason == v1alpha1.ReasonAPIUnavailable && scheme.Scheme.IsGroupRegistered(r.Group)
 }
 
 // Unlisted has the kinds that were left out, by the reason why they could not be listed.

@@ -19,6 +19,7 @@ type Owners struct {
 	mu      sync.Mutex
 	catalog *kube.Catalog
 	answers map[ownerKey]func() (bool, error)
+	trouble error
 }
 
 type ownerKey struct {
@@ -50,10 +51,26 @@ func (l *Owners) Gone(ctx context.Context, o *kube.Object, ref metav1.OwnerRefer
 	return gone, nil
 }
 
+// Trouble returns a lookup's failure that will pass. What was decided from these answers is then worth deciding again.
+func (l *Owners) Trouble() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.trouble
+}
+
+func (l *Owners) failed(r kube.Resource, err error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if passing(r, err) {
+		l.trouble = err
+	}
+	return err
+}
+
 func (l *Owners) lookUp(ctx context.Context, key ownerKey) (bool, error) {
 	catalog, err := l.discover(ctx)
 	if err != nil {
-		return false, err
+		return false, l.failed(kube.Resource{}, err) // Discovery is the API server's own, as the core group is.
 	}
 	r, served := catalog.ForOwner(key.apiVersion, key.kind)
 	switch {
@@ -69,7 +86,7 @@ func (l *Owners) lookUp(ctx context.Context, key ownerKey) (bool, error) {
 	case errors.Is(err, kube.ErrNotFound):
 		return true, nil
 	case err != nil:
-		return false, err
+		return false, l.failed(r, err)
 	default:
 		return owner.UID != "" && owner.UID != key.uid, nil
 	}

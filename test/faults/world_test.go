@@ -101,8 +101,8 @@ func (w *world) disturb(how, index int, labelNewer bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	o := w.planned[index]
-	if how == 1 && w.picks == "names" { // It needs no label to be selected.
-		how = 2
+	if (how == 1 || how == 2) && w.picks == "names" { // It needs no label to be selected, and protected it would stall the run.
+		how = 0
 	}
 	switch how {
 	case 0: // The finalizers move, or the resourceVersion does.
