@@ -30,6 +30,15 @@ func files(patterns ...string) map[string]string {
 	return found
 }
 
+// anchors returns the names by which a link reaches the headings of a page.
+func anchors(text string) (names []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(text, -1) {
+		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+	}
+	return names
+}
+
 var _ = Describe("The docs", func() {
 	It("have only manifests that the server accepts, and show samples as they are", func() {
 		Kubectl("create", "namespace", "shop")
@@ -59,11 +68,26 @@ var _ = Describe("The docs", func() {
 		}
 	})
 
-	It("link only to files that exist", func() {
-		for page, text := range files("README.md", "docs/*.md") {
-			for _, link := range regexp.MustCompile(`\]\(([\w./-]+)(#[^)]*)?\)`).FindAllStringSubmatch(text, -1) {
-				Expect(filepath.Join(Cluster.Root, filepath.Dir(page), link[1])).To(BeAnExistingFile(), page)
+	It("link only to files and headings that exist", func() {
+		pages := files("README.md", "docs/*.md")
+		for page, text := range pages {
+			for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(text, -1) {
+				target := page
+				if link[1] != "" {
+					target = filepath.Join(filepath.Dir(page), link[1])
+				}
+				Expect(filepath.Join(Cluster.Root, target)).To(BeAnExistingFile(), page)
+				if link[2] != "" {
+					Expect(anchors(pages[target])).To(ContainElement(link[2]), "%s links to %s", page, target)
+				}
 			}
+		}
+	})
+
+	It("are all in the README's index", func() {
+		_, index, _ := strings.Cut(files("README.md")["README.md"], "\n## Manual\n")
+		for page := range files("docs/*.md") {
+			Expect(index).To(ContainSubstring("](" + page + ")"))
 		}
 	})
 })
