@@ -20,7 +20,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .DEFAULT_GOAL := help
-.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-clients test-oldest test-newest test-upgrade test-faults faults fuzz bench \
+.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-manual test-clients test-oldest test-newest test-upgrade test-faults faults fuzz bench \
 	generate verify lint image image-test dist bin/dist push
 
 help: ## List the targets.
@@ -66,6 +66,9 @@ test-e2e: bin/dist bin/ginkgo
 
 test-plugin: binaries plugin bin/ginkgo
 	bin/ginkgo --procs=$(PROCS) --timeout=15m $(if $(FOCUS),--focus='$(FOCUS)') ./test/plugin/
+
+test-manual: binaries build ## Run the commands of README.md and docs/, as a reader would.
+	go test -count=1 ./test/manual/
 
 test-clients: export KUBE_FROM_SOURCE = 1
 test-clients: dist bin/ginkgo bin/kustomize-controller bin/validate-krew-manifest ## Test with Flux, Helm 3 and 4, promtool and krew, on the newest Kubernetes. Slow.

@@ -50,7 +50,8 @@ func pages() []string {
 	return append(paths, "README.md")
 }
 
-var _ = Describe("The manual", func() {
+// After a failure the rest is passed over, since the cluster may still hold what that page made stuck.
+var _ = Describe("The manual", Ordered, func() {
 	It("has a walk for every page with commands", func() {
 		for _, page := range pages() {
 			if len(blocksOf(page)) > 0 {

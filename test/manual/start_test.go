@@ -29,7 +29,7 @@ func readme(r *reader) {
 
 func firstSteps(r *reader) {
 	withExcise() // As make up leaves it.
-	Kubectl("delete", "namespace", shop, "--ignore-not-found")
+	Kubectl("delete", "namespace", shop, "--ignore-not-found", "--timeout=90s")
 	DeferCleanup(emptyShop)
 	r.runs("make install")
 
