@@ -68,7 +68,7 @@ func removeFromTheCommandLine(r *reader) {
 		generated = append(generated, backdate(ConfigMap(shop, fmt.Sprint("web-", i), `labels: {generated: "true", app: web}`), time.Duration(i)*day))
 	}
 	going := []Object{backdate(widget("old"), time.Hour), generated[3], backdate(failedPod("old"), 8*day)}
-	staying := append(generated[:3], failedPod("new"))
+	staying := append([]Object{failedPod("new")}, generated[:3]...)
 
 	r.runs("kubectl excise finalizers")
 	Expect(going).To(HaveEach(beGone()))
