@@ -104,17 +104,11 @@ var _ = Describe("The record of a run", func() {
 
 	It("keeps a run from starting, and says so, while it cannot be written", func() {
 		Many(ns, 101)
-		role := Existing("rbac.authorization.k8s.io/v1", "ClusterRole", "", "excise:operator")
-		rules := role.Now().Object["rules"]
-		restore := func() {
-			now := role.Now()
-			now.Object["rules"] = rules
-			Expect(Admin.Update(Ctx, now, client.FieldOwner("helm"))).To(Succeed())
-			Kubectl("patch", "clusterrole", "excise:operator", "--type=merge", "-p", `{"metadata":{"managedFields":[{}]}}`)
-			Expect(Cluster.Install(append([]string{"--force-conflicts"}, chartValues...)...)).To(Succeed())
-		}
+		restore := func() { Expect(Cluster.Install(chartValues...)).To(Succeed()) }
 		DeferCleanup(restore)
-		Pipe(strings.ReplaceAll(Kubectl("get", "clusterrole", "excise:operator", "-o", "yaml"), "removalrecords", "others"), "replace", "-f", "-")
+		// Under any other field manager, the edit would make later upgrades conflict.
+		Pipe(strings.ReplaceAll(Kubectl("get", "clusterrole", "excise:operator", "-o", "yaml"), "removalrecords", "others"),
+			"apply", "--server-side", "--field-manager=helm", "-f", "-")
 		r := RemoveFinalizers(ns, "%s, finalizers: [%s], maxTargets: 200", bulk, Held)
 		Expect(r.Stalled("AdmissionDenied").Message()).To(mention("RemovalRecords"))
 		Expect(StillHeld(ns)).To(Equal(101))

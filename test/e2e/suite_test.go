@@ -85,11 +85,11 @@ func withValues(helmArgs ...string) {
 		Expect(Cluster.Install(append(args, chartValues...)...)).To(Succeed())
 		startOperator()
 	}
-	install(helmArgs...)
 	DeferCleanup(func() {
 		install()
 		AwaitPolicy()
 	})
+	install(helmArgs...)
 }
 
 func getMetrics(token string) (int, string) {
