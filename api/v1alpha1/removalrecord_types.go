@@ -1,6 +1,10 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // RemovalUIDLabel is on each RemovalRecord, with the uid of its removal.
 const RemovalUIDLabel = "cleanup.excise.dev/removal-uid"
@@ -27,10 +31,24 @@ type RemovalRecord struct {
 	// +kubebuilder:validation:Minimum=0
 	Page int32 `json:"page"`
 
-	// results says what became of each object. An object is entered before it is written to.
-	// +listType=atomic
-	// +kubebuilder:validation:MaxItems=500
-	Results []Result `json:"results"`
+	// results says what became of up to 500 objects, in the form of a removal's status.results. An object is entered
+	// before it is written to. The list has no schema, since checking one would cost the API server more than half of
+	// what it takes to change the objects.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Results RecordedResults `json:"results"`
+}
+
+// RecordedResults are the results on one page.
+type RecordedResults []Result
+
+// UnmarshalJSON reads a page that was altered into something else as empty, so that it fails its digest and does not
+// fail the list that it is in.
+func (r *RecordedResults) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, (*[]Result)(r)) != nil {
+		*r = nil
+	}
+	return nil //nolint:nilerr // See above.
 }
 
 // RemovalRecordList is a list of RemovalRecords.

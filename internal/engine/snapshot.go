@@ -15,7 +15,7 @@ const (
 	firstWordAfter = time.Second
 	// A snapshot follows a change after publishAfter, and a little later for each open object, since it visits all.
 	publishAfter   = 100 * time.Millisecond
-	publishPerOpen = 20 * time.Microsecond
+	publishPerOpen = 80 * time.Microsecond
 )
 
 // State is how a run stands as a whole.
