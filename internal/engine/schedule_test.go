@@ -132,6 +132,10 @@ func (s *schedule) play() {
 			s.crash()
 			s.after(time.Duration(s.roll(3)) * time.Second)
 			s.start()
+		case step == 30: // A watch that is renewed could otherwise meet a fault just before the check.
+			s.mu.Lock()
+			faults = 0
+			s.mu.Unlock()
 		case step >= 10:
 		case what == 1:
 			s.edit("suspend: true")
