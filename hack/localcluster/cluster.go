@@ -50,7 +50,7 @@ type Cluster struct {
 	// EtcdURL is for storing what the API server never would.
 	EtcdURL string
 
-	apiArgs                      []string
+	apiArgs, controllerArgs      []string
 	etcd, apiServer, controllers *Process
 	moreAPIServers               []*Process
 	operators                    []*Operator
@@ -150,9 +150,10 @@ func (c *Cluster) start(options Options) error {
 	if options.KeepPods {
 		controllers += ",-pod-garbage-collector-controller"
 	}
-	if c.controllers, err = c.server("kube-controller-manager", controllers, "--kubeconfig="+c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
-		"--service-account-private-key-file="+c.Path("accounts.key"), "--root-ca-file="+c.Path("tls.crt"),
-		"--flex-volume-plugin-dir="+c.Path("plugins"), "--kube-api-qps=200", "--kube-api-burst=400"); err != nil {
+	c.controllerArgs = []string{controllers, "--kubeconfig=" + c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
+		"--service-account-private-key-file=" + c.Path("accounts.key"), "--root-ca-file=" + c.Path("tls.crt"),
+		"--flex-volume-plugin-dir=" + c.Path("plugins"), "--kube-api-qps=200", "--kube-api-burst=400"}
+	if err := c.startControllers(); err != nil {
 		return err
 	}
 	return c.controllers.await(func() error {
@@ -223,7 +224,16 @@ func (c *Cluster) Servers() [3]*Process { return [...]*Process{c.apiServer, c.et
 // RestartAPIServer kills the API server and starts it again on the same data.
 func (c *Cluster) RestartAPIServer() error {
 	c.apiServer.Kill()
-	return c.startAPIServer()
+	c.controllers.Kill() // Its pause before it connects again grows with each restart, to more than a minute.
+	if err := c.startAPIServer(); err != nil {
+		return err
+	}
+	return c.startControllers()
+}
+
+func (c *Cluster) startControllers() (err error) {
+	c.controllers, err = c.server("kube-controller-manager", c.controllerArgs...)
+	return err
 }
 
 // AddAPIServer starts another API server on the same etcd, and returns it and its URL.

@@ -225,8 +225,11 @@ func (s *schedule) check() {
 	}
 	s.Expect(changed).To(BeNumerically("<=", may))
 	for _, r := range results {
-		s.Expect(named).NotTo(HaveKey(r.Target.UID))
-		switch named[r.Target.UID] = true; {
+		if s.once || engine.ClassOf(r.Outcome) == engine.Changed { // A rule also shows what it still has to do to an object.
+			s.Expect(named).NotTo(HaveKey(r.Target.UID))
+			named[r.Target.UID] = true
+		}
+		switch {
 		case r.Target.Kind == "Namespace":
 		case r.Outcome == v1alpha1.OutcomeDeleted || r.Outcome == v1alpha1.OutcomeNotFound || r.Outcome == v1alpha1.OutcomeReplaced:
 			s.Expect(s.cluster.now(byUID[r.Target.UID])).To(BeNil(), r.Message)

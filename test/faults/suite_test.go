@@ -48,7 +48,12 @@ type supervisor struct {
 func supervise(p *proxy) *supervisor {
 	s := &supervisor{url: ServeTLS(p).URL}
 	s.ensure()
-	DeferCleanup(s.kill)
+	DeferCleanup(func() {
+		if s.kill(); CurrentSpecReport().Failed() {
+			log := s.operator.Log()
+			GinkgoWriter.Println(log[max(0, len(log)-16<<10):])
+		}
+	})
 	return s
 }
 
