@@ -6,12 +6,16 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	. "excise.dev/excise/test/support"
 )
+
+// patience outlasts the growing pauses of a run whose planning meets all of a schedule's faults, one in each try.
+const patience = 5 * time.Minute
 
 // A seed fixes a schedule's choices. How they interleave with the operator's requests is up to the machine.
 var _ = Describe("After a schedule of faults, everything planned is done, nothing else is touched, and the counts add up:", func() {
@@ -119,7 +123,7 @@ func runSchedule(seed uint64, kind string, once bool, uses features) {
 	Eventually(func() chan Removal {
 		operator.ensure()
 		return changed
-	}).Should(Receive(&last), func() string { return first.Status().String() })
+	}, patience).Should(Receive(&last), func() string { return first.Status().String() })
 	var status Status
 	Eventually(func(g Gomega) {
 		operator.ensure()
@@ -131,7 +135,7 @@ func runSchedule(seed uint64, kind string, once bool, uses features) {
 		if !once {
 			g.Expect(w.undone(expected)).To(BeEmpty())
 		}
-	}).Should(Succeed())
+	}, patience).Should(Succeed())
 
 	operator.kill()
 	world.Lock()
