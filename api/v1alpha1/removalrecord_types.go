@@ -48,7 +48,7 @@ func (r *RecordedResults) UnmarshalJSON(data []byte) error {
 	if json.Unmarshal(data, (*[]Result)(r)) != nil {
 		*r = nil
 	}
-	return nil //nolint:nilerr // See above.
+	return nil
 }
 
 // RemovalRecordList is a list of RemovalRecords.
