@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
@@ -27,6 +28,12 @@ func standingRule(namespace, name string) *v1alpha1.FinalizerRemoval {
 	return rule
 }
 
+// watchConfigMaps starts from whatever the server has cached. A watch that names no version waits for the cache to
+// catch up, and on an etcd without progress notices it then ends with an error.
+func (r *rig) watchConfigMaps(namespace string) watch.Interface {
+	return must(r.client.Watch(ctx, &corev1.ConfigMapList{}, &client.ListOptions{Namespace: namespace, Raw: &metav1.ListOptions{ResourceVersion: "0"}}))
+}
+
 // untilGone deletes a ConfigMap, and times how long a rule takes to let it go.
 func (r *rig) untilGone(watcher watch.Interface, namespace, name string) time.Duration {
 	return timed(func() {
@@ -34,6 +41,9 @@ func (r *rig) untilGone(watcher watch.Interface, namespace, name string) time.Du
 		for event := range watcher.ResultChan() {
 			if event.Type == watch.Deleted {
 				return
+			}
+			if event.Type == watch.Error {
+				check(apierrors.FromObject(event.Object))
 			}
 		}
 		check(errors.New("the watch on the ConfigMaps ended"))
@@ -43,7 +53,7 @@ func (r *rig) untilGone(watcher watch.Interface, namespace, name string) time.Du
 func (r *rig) latency() {
 	forKubectl, forNamed, forRule := r.fill(samples, finalizers.create), r.fill(2*samples, finalizers.create), r.fill(samples, (*rig).createHeld)
 	r.remove(standingRule(forRule, "rule"), 0)
-	watcher := must(r.client.Watch(ctx, &corev1.ConfigMapList{}, client.InNamespace(forRule)))
+	watcher := r.watchConfigMaps(forRule)
 	defer watcher.Stop()
 	var kubectl, alone, standing []time.Duration
 	for i := range samples {

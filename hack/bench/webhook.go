@@ -8,7 +8,6 @@ import (
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -52,7 +51,7 @@ func (r *rig) behindWebhook() {
 	defer stop()
 	forKubectl, namespace := r.fill(tries, finalizers.create), r.fill(tries, (*rig).createHeld)
 	r.remove(standingRule(namespace, "rule"), 0)
-	watcher := must(r.client.Watch(ctx, &corev1.ConfigMapList{}, client.InNamespace(namespace)))
+	watcher := r.watchConfigMaps(namespace)
 	defer watcher.Stop()
 	var kubectl, ours []time.Duration
 	for i := range tries {
