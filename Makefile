@@ -20,7 +20,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .DEFAULT_GOAL := help
-.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-manual test-clients test-oldest test-newest test-upgrade test-faults faults fuzz bench \
+.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-manual test-clients test-oldest test-newest test-upgrade test-faults test-race faults fuzz bench \
 	generate verify lint image image-test dist bin/dist push
 
 help: ## List the targets.
@@ -86,7 +86,10 @@ test-upgrade: binaries build bin/released-$(RELEASED) ## Upgrade from the last r
 bin/released-$(RELEASED): bin/apidiff
 	hack/released.sh $(RELEASED) $@
 
-test-faults: binaries plugin bin/ginkgo ## Run a few fault schedules, with the operator under the race detector.
+test-faults: binaries build bin/ginkgo ## Run a few fault schedules.
+	bin/ginkgo --procs=2 ./test/faults/ -- -schedules=9
+
+test-race: binaries plugin bin/ginkgo ## Run the same schedules with the operator under the race detector. It needs a C compiler.
 	CGO_ENABLED=1 go build -race -o bin/excise-race ./cmd/excise
 	bin/ginkgo --procs=2 ./test/faults/ -- -operator=bin/excise-race -schedules=9
 
