@@ -34,10 +34,6 @@ const (
 	replyGrace = 2 * time.Second
 	// throttleRetries is how often a request obeys Retry-After before the wait is left to the caller.
 	throttleRetries = 2
-
-	acceptJSON         = "application/json"
-	acceptMetadata     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
-	acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 )
 
 // Account is the ServiceAccount that a removal runs as. The zero value impersonates nobody: it is whoever the
@@ -120,11 +116,7 @@ type request struct {
 }
 
 func objectRequest(method, verb string, r Resource, o *Object, d Detail) request {
-	accept := acceptMetadata
-	if d.Full {
-		accept = acceptJSON
-	}
-	return request{method: method, verb: verb, resource: r, namespace: o.Namespace, name: o.Name, accept: accept}
+	return request{method: method, verb: verb, resource: r, namespace: o.Namespace, name: o.Name, accept: d.accept(r, "")}
 }
 
 func (r request) path() string {

@@ -33,7 +33,7 @@ func (c *Client) Delete(ctx context.Context, r Resource, o *Object, how v1alpha1
 	if dryRun {
 		options.DryRun = []string{metav1.DryRunAll}
 	}
-	req := objectRequest(http.MethodDelete, "delete", r, o, Detail{})
+	req := objectRequest(http.MethodDelete, "delete", r, o, Detail{}.inJSON())
 	req.contentType = acceptJSON
 	var err error
 	if req.body, err = json.Marshal(options); err != nil {

@@ -26,7 +26,7 @@ func (c *Client) editLastApplied(ctx context.Context, r Resource, o *Object, pat
 	if err != nil {
 		return nil, err
 	}
-	current, err := unmarshal[metav1.PartialObjectMetadata](body)
+	current, err := unmarshalTyped[metav1.PartialObjectMetadata](body)
 	if err != nil {
 		return nil, err
 	}

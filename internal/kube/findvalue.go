@@ -72,7 +72,7 @@ func (c *Client) FindValue(ctx context.Context, needle Needle, r Resource, names
 
 func decodeData(r Resource, body []byte) (*metav1.ObjectMeta, map[string][]byte, error) {
 	if r.Is(Secrets) {
-		secret, err := unmarshal[corev1.Secret](body)
+		secret, err := unmarshalTyped[corev1.Secret](body)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -2,8 +2,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"io"
 	"maps"
 	"strconv"
@@ -21,15 +19,6 @@ const (
 	// maxPageBytes is for a server that ignores the limit.
 	maxPageBytes = 64 << 20
 )
-
-// page is one reply to a list.
-type page struct {
-	metav1.ListMeta
-	items []json.RawMessage
-	bytes int
-	// cut is true when the reply was dropped for its size.
-	cut bool
-}
 
 // List hands each object to visit, until visit returns false, and returns the list's resourceVersion. A list that
 // is cut short is an error.
@@ -55,7 +44,7 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*Object) bool) (s
 	}
 }
 
-// pages is List for the objects' JSON.
+// pages is List for the objects as they were sent.
 func (c *Client) pages(ctx context.Context, q Query, visit func(item []byte) (more bool, err error)) error {
 	for p := (pager{client: c, query: q}); ; {
 		items, err := p.next(ctx)
@@ -94,16 +83,16 @@ func (p *pager) nextObjects(ctx context.Context) ([]*Object, error) {
 	return objects, err
 }
 
-func (p *pager) next(ctx context.Context) ([]json.RawMessage, error) {
+func (p *pager) next(ctx context.Context) ([][]byte, error) {
 	if p.limit == 0 {
 		p.limit = p.query.firstPage()
 	}
-	r := p.query.request("list", acceptMetadataList)
+	r := p.query.request("list", p.query.Detail.accept(p.query.Resource, "List"))
 	if p.last.Continue != "" {
 		r.params.Set("continue", p.last.Continue)
 	}
 	for {
-		var got page
+		got := page{limit: p.limit}
 		r.params.Set("limit", strconv.Itoa(p.limit))
 		err := p.client.send(ctx, r, func(ctx context.Context, req *rest.Request) error {
 			body, err := req.Stream(ctx)
@@ -111,7 +100,7 @@ func (p *pager) next(ctx context.Context) ([]json.RawMessage, error) {
 				return err
 			}
 			defer body.Close()
-			return got.read(io.LimitReader(body, maxPageBytes), p.limit)
+			return got.read(io.LimitReader(body, maxPageBytes))
 		})
 		switch {
 		case err != nil && got.bytes > maxPageBytes-pageBytes:
@@ -127,47 +116,4 @@ func (p *pager) next(ctx context.Context) ([]json.RawMessage, error) {
 		p.last = got.ListMeta
 		return got.items, nil
 	}
-}
-
-// read decodes a list as a stream, and gives up on one that a lower limit would make small enough.
-func (p *page) read(body io.Reader, limit int) error {
-	decoder := json.NewDecoder(body)
-	if opening, err := decoder.Token(); err != nil || opening != json.Delim('{') {
-		return errors.Join(errUndecodable, err)
-	}
-	for decoder.More() {
-		field, err := decoder.Token()
-		switch {
-		case err != nil:
-		case field == "metadata":
-			err = decoder.Decode(&p.ListMeta)
-		case field == "items":
-			err = p.readItems(decoder, limit)
-		default:
-			err = decoder.Decode(new(json.RawMessage))
-		}
-		if err != nil || p.cut {
-			return err
-		}
-	}
-	_, err := decoder.Token() // Without its end, the list was broken off.
-	return err
-}
-
-func (p *page) readItems(decoder *json.Decoder, limit int) error {
-	if opening, err := decoder.Token(); opening == nil {
-		return err
-	}
-	for decoder.More() {
-		if p.cut = p.bytes > pageBytes && len(p.items) < limit; p.cut {
-			return nil
-		}
-		var item json.RawMessage
-		if err := decoder.Decode(&item); err != nil {
-			return err
-		}
-		p.items, p.bytes = append(p.items, item), p.bytes+len(item)
-	}
-	_, err := decoder.Token()
-	return err
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -9,10 +10,24 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/client-go/rest"
 )
 
-var _ = Describe("A list", func() {
+func inProtobuf(list *metav1.PartialObjectMetadataList) string {
+	var body strings.Builder
+	Expect(protobuf.NewSerializer(nil, nil).Encode(list, &body)).To(Succeed())
+	return strings.TrimSuffix(body.String(), "\x1a\x00\"\x00") // Two empty fields follow the list.
+}
+
+func inJSON(list *metav1.PartialObjectMetadataList) string {
+	items, err := json.Marshal(list.Items)
+	Expect(err).NotTo(HaveOccurred())
+	return fmt.Sprintf(`{"kind":"List","items":%s,"metadata":{"continue":%q}}`, items, list.Continue)
+}
+
+var _ = DescribeTableSubtree("A list", func(encode func(*metav1.PartialObjectMetadataList) string) {
 	// list serves objects of these sizes, and returns the names that were visited and the limits that were asked for.
 	list := func(sizes []int, honoursLimit bool, mangle func(string) string) (names []string, limits []int, err error) {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -22,11 +37,13 @@ var _ = Describe("A list", func() {
 			if limits = append(limits, limit); honoursLimit && from+limit < to {
 				to, next = from+limit, strconv.Itoa(from+limit)
 			}
-			var items []string
+			reply := &metav1.PartialObjectMetadataList{ListMeta: metav1.ListMeta{Continue: next}}
 			for i := from; i < to; i++ {
-				items = append(items, fmt.Sprintf(`{"metadata":{"name":"%d","annotations":{"a":"%s"}}}`, i, strings.Repeat("x", sizes[i])))
+				reply.Items = append(reply.Items, metav1.PartialObjectMetadata{
+					ObjectMeta: metav1.ObjectMeta{Name: strconv.Itoa(i), Annotations: map[string]string{"a": strings.Repeat("x", sizes[i])}},
+				})
 			}
-			_, _ = fmt.Fprint(w, mangle(fmt.Sprintf(`{"kind":"List","items":[%s],"metadata":{"continue":%q}}`, strings.Join(items, ","), next)))
+			_, _ = fmt.Fprint(w, mangle(encode(reply)))
 		}))
 		defer server.Close()
 		connector, err := NewConnector(&rest.Config{Host: server.URL}, 1)
@@ -55,9 +72,14 @@ var _ = Describe("A list", func() {
 		Expect(names, err).To(HaveLen(len(sizes)))
 	})
 
-	DescribeTable("is an error when it is broken off", func(lost int) {
-		names, _, err := list([]int{1, 1}, true, func(body string) string { return body[:len(body)-lost] })
-		Expect(err).To(HaveOccurred())
-		Expect(names).To(BeEmpty())
-	}, Entry(nil, 1), Entry(nil, 28), Entry(nil, 29), Entry(nil, 40))
-})
+	It("is an error wherever it is broken off", func() {
+		for lost, more := 1, true; more; lost++ {
+			names, _, err := list([]int{1, 1}, true, func(body string) string {
+				more = lost < len(body)
+				return body[:len(body)-lost]
+			})
+			Expect(err).To(HaveOccurred(), "without its last %d bytes", lost)
+			Expect(names).To(BeEmpty())
+		}
+	})
+}, Entry("in JSON", inJSON), Entry("in protobuf", inProtobuf))

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 )
 
@@ -124,23 +122,12 @@ func Older(a, b string) bool {
 	return err == nil && order < 0
 }
 
-// errUndecodable stands in for a decoder's own error, which can quote what it read.
-var errUndecodable = errors.New("the API server's reply could not be decoded")
-
-func unmarshal[T any](body []byte) (*T, error) {
-	into := new(T)
-	if kjson.Unmarshal(body, into) != nil {
-		return nil, errUndecodable
-	}
-	return into, nil
-}
-
 // BodyAs decodes an object that was read with Detail.Body.
 func BodyAs[T any](o *Object) (*T, error) { return unmarshal[T](o.Body) }
 
 func decode(r Resource, d Detail, body []byte) (*Object, error) {
 	if r.Is(Secrets) {
-		secret, err := unmarshal[corev1.Secret](body)
+		secret, err := unmarshalTyped[corev1.Secret](body)
 		if err != nil {
 			return nil, err
 		}
@@ -153,7 +140,7 @@ func decode(r Resource, d Detail, body []byte) (*Object, error) {
 		}
 		return o, err
 	}
-	partial, err := unmarshal[metav1.PartialObjectMetadata](body)
+	partial, err := unmarshalTyped[metav1.PartialObjectMetadata](body)
 	if err != nil {
 		return nil, err
 	}

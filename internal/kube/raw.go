@@ -40,7 +40,7 @@ func (c *Client) GetRaw(ctx context.Context, r Resource, key types.NamespacedNam
 
 // ListRaw hands each object to visit, until visit returns false.
 func (c *Client) ListRaw(ctx context.Context, q Query, visit func([]byte) bool) error {
-	q.Detail = Detail{Full: true}
+	q.Detail = whole
 	return c.pages(ctx, q, func(item []byte) (bool, error) { return visit(item), nil })
 }
 

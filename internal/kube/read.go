@@ -22,13 +22,10 @@ type Query struct {
 	Limit int
 }
 
-func (q Query) request(verb, metadataAccept string) request {
+func (q Query) request(verb, accept string) request {
 	r := request{
 		method: http.MethodGet, verb: verb, resource: q.Resource, namespace: q.Namespace,
-		accept: metadataAccept, params: url.Values{},
-	}
-	if q.Detail.Full {
-		r.accept = acceptJSON
+		accept: accept, params: url.Values{},
 	}
 	if q.Name != "" {
 		r.params.Set("fieldSelector", fields.OneTermEqualSelector("metadata.name", q.Name).String())

@@ -32,7 +32,7 @@ type Stream struct {
 // Watch opens a watch that starts after resourceVersion. It does not count against the limit on requests.
 func (c *Client) Watch(ctx context.Context, q Query, resourceVersion string) (*Stream, error) {
 	lifetime := wait.Jitter(watchLifetime, 0.3)
-	r := q.request("watch", acceptMetadata)
+	r := q.request("watch", q.Detail.inJSON().accept(q.Resource, ""))
 	r.params.Set("watch", "true")
 	r.params.Set("allowWatchBookmarks", "true")
 	r.params.Set("resourceVersion", resourceVersion)
