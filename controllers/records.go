@@ -3,14 +3,21 @@ package controllers
 import (
 	"context"
 	"fmt"
+	"maps"
+	"sync"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/status"
 )
+
+// recordsAtOnce is how many pages of one run are written side by side. No object is changed until they are stored.
+const recordsAtOnce = 4
 
 func recordsOf(removal v1alpha1.Removal) (client.InNamespace, client.MatchingLabels) {
 	return client.InNamespace(removal.GetNamespace()), client.MatchingLabels{v1alpha1.RemovalUIDLabel: string(removal.GetUID())}
@@ -42,32 +49,51 @@ func (r *reconciler) writeRecords(ctx context.Context, state *runState, removal 
 		}
 		state.records = map[string]string{}
 	}
+	var (
+		mu    sync.Mutex
+		known = maps.Clone(state.records)
+	)
+	writing, failed := errgroup.WithContext(ctx)
+	writing.SetLimit(recordsAtOnce)
 	for record := range status.Records(removal, r.kind, state.status, state.unstored) {
-		if err := r.writeRecord(ctx, &record, state.records[record.Name]); err != nil {
-			return err
+		if failed.Err() != nil {
+			break
 		}
-		state.records[record.Name] = record.ResourceVersion
+		writing.Go(func() error {
+			version, err := r.writeRecord(ctx, &record, known[record.Name])
+			if err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				state.records[record.Name] = version
+			}
+			return err
+		})
 	}
-	return nil
+	return writing.Wait()
 }
 
-// writeRecord replaces whatever is there, also if someone else has changed or deleted it.
-func (r *reconciler) writeRecord(ctx context.Context, record *v1alpha1.RemovalRecord, version string) (err error) {
-	owner := client.FieldOwner(kube.FieldManager)
-	if record.ResourceVersion = version; version == "" {
-		err = r.client.Create(ctx, record, owner)
-	} else {
-		err = r.client.Update(ctx, record, owner)
-	}
+// writeRecord replaces whatever is there, also if someone else has changed or deleted it. It returns the new version.
+func (r *reconciler) writeRecord(ctx context.Context, record *v1alpha1.RemovalRecord, version string) (string, error) {
+	version, err := r.sendRecord(ctx, record, version)
 	if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
-		return err
+		return version, err
 	}
 	var there v1alpha1.RemovalRecord
 	if err := r.live.Get(ctx, client.ObjectKeyFromObject(record), &there); client.IgnoreNotFound(err) != nil {
-		return err
+		return "", err
 	}
-	if record.ResourceVersion = there.ResourceVersion; there.ResourceVersion == "" {
-		return r.client.Create(ctx, record, owner)
+	return r.sendRecord(ctx, record, there.ResourceVersion)
+}
+
+// sendRecord creates a record, or updates a version of it. It asks for only the metadata back, which the manager's
+// client cannot: decoding the echo of a page costs more than encoding the page.
+func (r *reconciler) sendRecord(ctx context.Context, record *v1alpha1.RemovalRecord, version string) (string, error) {
+	request := r.records.Post()
+	if record.ResourceVersion = version; version != "" {
+		request = r.records.Put().Name(record.Name)
 	}
-	return r.client.Update(ctx, record, owner)
+	var stored metav1.PartialObjectMetadata
+	err := request.Namespace(record.Namespace).Resource("removalrecords").Param("fieldManager", kube.FieldManager).
+		SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Body(record).Do(ctx).Into(&stored)
+	return stored.ResourceVersion, err
 }

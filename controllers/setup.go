@@ -13,11 +13,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -67,9 +69,13 @@ func NewManager(config *rest.Config, base manager.Options, options Options) (man
 	if err != nil {
 		return nil, err
 	}
+	records, err := apiutil.RESTClientForGVK(v1alpha1.GroupVersion.WithKind("RemovalRecord"), true, false, config, serializer.NewCodecFactory(base.Scheme), mgr.GetHTTPClient())
+	if err != nil {
+		return nil, fmt.Errorf("preparing the client for RemovalRecords: %w", err)
+	}
 	memory := budget.New(options.MemoryPerNamespace, options.MemoryInAll)
 	shared := &host{
-		connector: connector, client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder(kube.FieldManager),
+		connector: connector, client: mgr.GetClient(), live: mgr.GetAPIReader(), records: records, events: mgr.GetEventRecorder(kube.FieldManager),
 		engine: engine.Config{
 			Watches: watch.NewHub(connector, memory), Memory: memory, Clock: clock.RealClock{}, Concurrency: options.Concurrency,
 			Guards: &target.Guards{NamespaceLabels: namespaceLabels(mgr), Namespace: options.Namespace, Installation: options.AdmissionPolicy},
