@@ -109,7 +109,7 @@ func namespaceLabels(mgr manager.Manager) func(context.Context, string, bool) (m
 			reader = mgr.GetAPIReader()
 		}
 		namespace := namespaceMetadata()
-		err := reader.Get(ctx, client.ObjectKey{Name: name}, namespace)
+		err := reader.Get(ctx, client.ObjectKey{Name: name}, namespace, client.UnsafeDisableDeepCopy)
 		return namespace.Labels, err == nil, client.IgnoreNotFound(err)
 	}
 }

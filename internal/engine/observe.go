@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"reflect"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -58,7 +59,17 @@ func (r *Run) observe(seen *observation, container *object) {
 		o.watched = seen.watched
 	case !o.join(container, seen.hold) && o.Inside && seen.Object.ResourceVersion == o.Object.ResourceVersion:
 	default:
-		o.Resource, o.Object, o.Stale, o.Unconvertible, o.watched = seen.Resource, seen.Object, seen.Stale, seen.Unconvertible, seen.watched
+		r.renew(o, seen)
+	}
+}
+
+// renew takes in a new version of an object. Most are edits of one that waits for days, and change nothing to tell of.
+func (r *Run) renew(o *object, seen *observation) {
+	now := r.now()
+	waitsOn := o.watched && seen.watched && o.phase == pending && o.finding == seen.finding && o.due.After(now) && o.next.Equal(o.due)
+	before := o.result(now)
+	o.Resource, o.Object, o.Stale, o.Unconvertible, o.watched = seen.Resource, seen.Object, seen.Stale, seen.Unconvertible, seen.watched
+	if !waitsOn || !reflect.DeepEqual(before, o.result(now)) {
 		r.advance(o, seen.finding, false)
 	}
 }

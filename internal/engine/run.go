@@ -6,6 +6,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -250,6 +251,7 @@ func (r *Run) standing() bool {
 // receive takes in the source's word.
 func (r *Run) receive(u update) {
 	now := r.now()
+	session, failure, summary, warnings, later := r.session, r.failure, r.target, r.warnings, r.later
 	if r.session = u.session; u.session != nil || u.failure != nil { // With neither, it is on its way to one of them.
 		r.failure = u.failure
 	}
@@ -272,5 +274,7 @@ func (r *Run) receive(u update) {
 	for _, seen := range u.objects {
 		r.observe(seen, nil)
 	}
-	r.touch()
+	if r.session != session || r.failure != failure || r.target != summary || !slices.Equal(r.warnings, warnings) || r.later != later {
+		r.touch()
+	}
 }

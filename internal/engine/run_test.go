@@ -397,3 +397,21 @@ func TestARuleCountsMoreWaitingObjectsThanItShowsAndTakesEachOnTime(t *testing.T
 		h.Expect(h.after(time.Minute)).To(Equal("Ready Watching 350/0/0/0"))
 	})
 }
+
+func TestAnEditThatTheStatusWouldNotShowMakesNoSnapshot(t *testing.T) {
+	simulate(t, func(h *host) {
+		o := h.many(1, label)[0]
+		h.apply(&v1alpha1.ResourceRemoval{}, "target: {apiVersion: v1, kind: ConfigMap, "+selected+", olderThan: 1h}"+rule)
+		h.Expect(h.after(time.Second)).To(Equal("Ready Watching 0/0/1/0"))
+		before := h.run.Snapshot()
+		h.cluster.edit(o, func(o *item) { o.Labels["round"] = "1" })
+		h.after(time.Second)
+		h.Expect(h.run.Snapshot()).To(BeIdenticalTo(before))
+
+		h.cluster.edit(o, hold)
+		h.after(time.Second)
+		h.Expect(h.status().Results[0].Remaining).To(ConsistOf(doomed))
+		h.cluster.edit(o, func(o *item) { o.Finalizers = nil })
+		h.Expect(h.after(time.Hour)).To(Equal("Ready Watching 1/0/0/0"))
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"time"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -35,8 +36,9 @@ type watchScope struct {
 type following struct {
 	*watch.Subscription
 	told map[types.NamespacedName]types.UID
-	// later has when each of the objects is due, in seconds, that the run only knows the number of.
-	later map[types.NamespacedName]int64
+	// later has when each of the objects is due, in seconds, that the run only knows the number of. Rules over the
+	// same objects share the names.
+	later map[unique.Handle[types.NamespacedName]]int64
 	// matches has every match, if other objects can change its verdict.
 	matches map[types.NamespacedName]*kube.Object
 }
@@ -135,7 +137,7 @@ func (w *watcher) repeatDue() {
 			if at := time.Unix(due, 0); at.After(soon) {
 				w.firstLater = Sooner(w.firstLater, at)
 			} else {
-				f.Repeat(key)
+				f.Repeat(key.Value())
 			}
 		}
 	}
@@ -202,7 +204,7 @@ func (w *watcher) catchUp(ctx context.Context) (working bool, err error) {
 	follow := func(scope watchScope) {
 		if w.scopes[scope] == nil {
 			query := w.selection.Query(*scope.resource, scope.namespace, worker.executor.Detail(*scope.resource, false))
-			w.scopes[scope] = &following{w.subscribe(query), map[types.NamespacedName]types.UID{}, map[types.NamespacedName]int64{}, map[types.NamespacedName]*kube.Object{}}
+			w.scopes[scope] = &following{w.subscribe(query), map[types.NamespacedName]types.UID{}, map[unique.Handle[types.NamespacedName]]int64{}, map[types.NamespacedName]*kube.Object{}}
 		}
 	}
 	for _, r := range w.kinds.Resources {
@@ -305,12 +307,14 @@ func (w *watcher) track(ctx context.Context, worker *worker, scope watchScope, c
 		delete(told, change.Key)
 	}
 	waiting := len(later)
-	delete(later, change.Key)
+	if waiting > 0 {
+		delete(later, unique.Make(change.Key))
+	}
 	switch {
 	case seen == nil:
 	case len(told) >= MaxResults && told[change.Key] == "" && !w.keepsMatches() && seen.due.Truncate(time.Second).After(w.Clock.Now().Add(tellAhead)):
 		// Most of a rule's objects wait for days, and there a name and a time are a tenth of what the run would keep.
-		later[change.Key], w.firstLater = seen.due.Unix(), Sooner(w.firstLater, seen.due.Truncate(time.Second))
+		later[unique.Make(change.Key)], w.firstLater = seen.due.Unix(), Sooner(w.firstLater, seen.due.Truncate(time.Second))
 	default:
 		w.objects, told[change.Key] = append(w.objects, seen), o.UID
 	}

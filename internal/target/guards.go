@@ -15,6 +15,7 @@ import (
 // Guards know the objects that no removal may touch, whatever its account may do.
 type Guards struct {
 	// NamespaceLabels reads the labels of a Namespace. Unless live is set, it may answer from a cache.
+	// The labels must not be modified.
 	NamespaceLabels func(ctx context.Context, name string, live bool) (labels map[string]string, exists bool, err error)
 	// Namespace is the operator's own.
 	Namespace string
