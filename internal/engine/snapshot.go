@@ -133,8 +133,10 @@ func (r *Run) describeObjects(s *Snapshot, now time.Time) {
 			trouble, stalled = o, overdue
 		}
 	}
-	for _, first := range shown.cut() {
-		s.Results = append(s.Results, first.object.result(now))
+	first := shown.cut()
+	s.Results = slices.Grow(s.Results, len(first))
+	for _, entry := range first {
+		s.Results = append(s.Results, entry.object.result(now))
 	}
 	if s.Summary = &summary; trouble != nil {
 		s.Trouble = &Trouble{Reason: trouble.reason(), Message: trouble.report.Message, OfObject: true, Stalled: stalled}

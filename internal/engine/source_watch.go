@@ -78,7 +78,7 @@ func followWatches(ctx context.Context, s *session, send func(update)) (err erro
 	}()
 	var review <-chan time.Time
 	for last, began := (update{}), s.Clock.Now(); ; {
-		u := update{target: target.Summarize(s.Removal, w.kinds.Resources)}
+		var u update
 		working, err := w.catchUp(ctx)
 		if review == nil && (s.selection.Grows() || w.keepsMatches()) {
 			review = s.Clock.After(max(reviewEvery, reviewDuty*s.Clock.Since(began)))
@@ -97,6 +97,7 @@ func followWatches(ctx context.Context, s *session, send func(update)) (err erro
 		}
 		if w.changed || len(w.objects) > 0 || u.session != last.session || u.failure != last.failure {
 			last = u
+			u.target = target.Summarize(s.Removal, w.kinds.Resources)
 			u.objects, u.warnings = w.objects, slices.Concat(w.kinds.Warnings, w.unlisted, w.omitted.Warnings())
 			w.objects, w.changed = nil, false
 			for _, f := range w.scopes {
@@ -225,24 +226,33 @@ func (w *watcher) catchUp(ctx context.Context) (working bool, err error) {
 	for _, scope := range slices.SortedFunc(maps.Keys(w.scopes), func(a, b watchScope) int {
 		return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.resource.Kind, b.resource.Kind))
 	}) {
-		changes, live, failure := w.scopes[scope].Changes()
+		live, failure := w.takeIn(ctx, worker, scope)
 		if failure != nil && w.kinds.Tolerates(*scope.resource, failure) {
 			unlisted.Add(*scope.resource, failure)
 			live, failure = true, nil
 		}
 		working, anyLive, err = working && (live || failure != nil), anyLive || live, cmp.Or(err, failure)
-		if w.keepsMatches() {
-			changes = w.relate(ctx, scope, changes)
-		}
-		for _, change := range changes {
-			if ctx.Err() == nil {
-				w.track(ctx, worker, scope, change)
-			}
-		}
 	}
 	w.changed = w.changed || !slices.Equal(w.unlisted, unlisted.Warnings())
 	w.unlisted, w.reviewing = unlisted.Warnings(), false
 	return working && anyLive, err
+}
+
+// takeIn tracks what one watch has seen, and says how that watch is.
+func (w *watcher) takeIn(ctx context.Context, worker *worker, scope watchScope) (live bool, err error) {
+	if w.scopes[scope].Backlog() > MaxResults {
+		defer w.client.TakeTurn(ctx)()
+	}
+	changes, live, err := w.scopes[scope].Changes()
+	if w.keepsMatches() {
+		changes = w.relate(ctx, scope, changes)
+	}
+	for _, change := range changes {
+		if ctx.Err() == nil {
+			w.track(ctx, worker, scope, change)
+		}
+	}
+	return live, err
 }
 
 // relate ranks the objects that have changed. It adds the matches whose verdict may have changed with them, or since

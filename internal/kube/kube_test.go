@@ -114,3 +114,26 @@ func TestLimiter(t *testing.T) {
 		g.Expect(l.active.TryAcquire(2) && l.overdue.TryAcquire(2*overdueFactor)).To(BeTrue(), "every slot is given back")
 	})
 }
+
+func TestTheRemovalsOfATenantTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := NewWithT(t)
+		connector := &Connector{limiter: newLimiter(2)}
+		take := func(namespace string) (end func(), waited time.Duration) {
+			began := time.Now()
+			end = connector.As(Account{Namespace: namespace}, "").TakeTurn(t.Context())
+			return end, time.Since(began)
+		}
+		endFirst, _ := take("a")
+		endOther, waited := take("b")
+		g.Expect(waited).To(BeZero(), "another tenant has a turn of its own")
+		endOther()
+		endSecond, waited := take("a")
+		g.Expect(waited).To(Equal(longestTurn), "a turn that is held too long passes on")
+		endFirst()
+		time.AfterFunc(time.Millisecond, endSecond)
+		endThird, waited := take("a")
+		g.Expect(waited).To(Equal(time.Millisecond), "a turn passes on when it ends, and only once")
+		endThird()
+	})
+}

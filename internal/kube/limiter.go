@@ -15,6 +15,8 @@ const (
 	overdueFactor = 3
 	// pagesToJudge is how many pages of one tenant may wait for a predicate at once.
 	pagesToJudge = 4
+	// longestTurn is when a turn passes on, though its holder goes on too: it may be waiting for a request.
+	longestTurn = 100 * time.Millisecond
 )
 
 // limiter bounds the requests in flight over the whole process. Slots are handed out in order of arrival, and no
@@ -34,6 +36,8 @@ type tenant struct {
 	inFlight, active *semaphore.Weighted
 	// judging lets one predicate run at a time, and so leaves the other cores to the other tenants.
 	judging, pages *semaphore.Weighted
+	// turn is held by the removal that is working through many objects.
+	turn *semaphore.Weighted
 }
 
 func newLimiter(concurrency int) *limiter {
@@ -48,10 +52,24 @@ func (l *limiter) tenantOf(account Account) *tenant {
 	if l.tenants[name] == nil {
 		l.tenants[name] = &tenant{
 			inFlight: semaphore.NewWeighted(l.size * overdueFactor), active: semaphore.NewWeighted(l.size),
-			judging: semaphore.NewWeighted(1), pages: semaphore.NewWeighted(pagesToJudge),
+			judging: semaphore.NewWeighted(1), pages: semaphore.NewWeighted(pagesToJudge), turn: semaphore.NewWeighted(1),
 		}
 	}
 	return l.tenants[name]
+}
+
+// TakeTurn waits until no other removal of the tenant is working through many objects at once. Go's scheduler is fair
+// to goroutines, so hundreds that do would leave next to nothing to another tenant's one.
+func (c *Client) TakeTurn(ctx context.Context) (end func()) {
+	if c.tenant.turn.Acquire(ctx, 1) != nil {
+		return func() {}
+	}
+	passOn := sync.OnceFunc(func() { c.tenant.turn.Release(1) })
+	timer := time.AfterFunc(longestTurn, passOn)
+	return func() {
+		timer.Stop()
+		passOn()
+	}
 }
 
 // acquire takes the slots of one request, starting with one of its removal's share.

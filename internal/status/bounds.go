@@ -26,9 +26,9 @@ var inStatus = limits{maxNames, maxRemarks, maxMessage}
 
 // Bound cuts results to what a status can hold.
 func Bound(results []v1alpha1.Result) []v1alpha1.Result {
-	var bounded []v1alpha1.Result
-	room := resultBytes
-	for _, result := range results[:min(len(results), engine.MaxResults)] {
+	results = results[:min(len(results), engine.MaxResults)]
+	bounded, room := slices.Grow([]v1alpha1.Result(nil), len(results)), resultBytes
+	for _, result := range results {
 		result = inStatus.clip(result)
 		encoded, err := json.Marshal(result)
 		if room -= len(encoded); err != nil || (room < 0 && len(bounded) > 0) {

@@ -149,6 +149,16 @@ func (s *Subscription) Changes() (changes []Change, live bool, err error) {
 	return changes, f.live, f.err
 }
 
+// Backlog is about how many objects the next call of Changes will look at.
+func (s *Subscription) Backlog() int {
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
+	if s.everything {
+		return len(s.feed.objects)
+	}
+	return len(s.changed)
+}
+
 // Rewind makes the next call of Changes return everything again.
 func (s *Subscription) Rewind() {
 	s.feed.mu.Lock()
