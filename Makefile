@@ -56,7 +56,7 @@ down: ## Stop what make up started.
 test: test-unit test-integration test-e2e test-plugin ## Run the unit, integration, end-to-end and plugin suites.
 
 test-unit:
-	go test ./api/... ./internal/... ./controllers/...
+	go test ./api/... ./cmd/... ./internal/... ./controllers/...
 
 test-integration: binaries
 	go test -count=1 ./test/integration/

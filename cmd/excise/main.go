@@ -11,7 +11,6 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
-	"strconv"
 	_ "time/tzdata" // target.where can name a time zone, and the image has no files for them.
 
 	"github.com/go-logr/logr"
@@ -71,6 +70,9 @@ func run() error {
 	if err := limitMemory(); err != nil {
 		return err
 	}
+	if os.Getenv("GOGC") == "" {
+		limitGrowth(defaultGCPercent)
+	}
 	limit := debug.SetMemoryLimit(-1) // Without a limit, this is more than any machine has.
 	options.MemoryPerNamespace, options.MemoryInAll = cmp.Or(*perNamespace<<20, limit/5*2), limit/3*2
 
@@ -96,19 +98,4 @@ func run() error {
 	}
 	logger.Info("Starting", "version", version, "go", runtime.Version(), "namespace", options.Namespace)
 	return mgr.Start(signals.SetupSignalHandler())
-}
-
-// limitMemory has Go collect garbage harder before the container's limit is reached, and leaves a tenth for what Go
-// does not count. The chart cannot set GOMEMLIMIT to that itself, as the downward API does no arithmetic.
-func limitMemory() error {
-	text := os.Getenv("POD_MEMORY_LIMIT")
-	if text == "" || os.Getenv("GOMEMLIMIT") != "" {
-		return nil
-	}
-	limit, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || limit <= 0 {
-		return fmt.Errorf("POD_MEMORY_LIMIT is %q; it must be a positive number of bytes", text)
-	}
-	debug.SetMemoryLimit(limit - limit/10)
-	return nil
 }

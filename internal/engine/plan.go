@@ -109,7 +109,8 @@ func (r *Run) adopt(p *plan, objects []*observation) {
 	}
 	r.plan = p
 	Count(&r.tally.summary, v1alpha1.OutcomeSkipped, p.unlisted)
-	for _, seen := range objects {
+	for i, seen := range objects {
+		objects[i] = nil // A large plan is not held twice.
 		o := &object{Subject: seen.Subject}
 		if p.add(o, seen.effects, r.serial+1); Settled(seen.outcome()) {
 			o.approved = nil

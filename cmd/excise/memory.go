@@ -1,0 +1,48 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"strconv"
+)
+
+const (
+	// Between collections a heap may grow by headroom, but by no more than Go's default and no less than leastGCPercent.
+	headroom         = 48 << 20
+	defaultGCPercent = 100
+	leastGCPercent   = 30
+)
+
+// limitMemory has Go collect garbage harder before the container's limit is reached, and leaves a tenth for what Go
+// does not count. The chart cannot set GOMEMLIMIT to that itself, as the downward API does no arithmetic.
+func limitMemory() error {
+	text := os.Getenv("POD_MEMORY_LIMIT")
+	if text == "" || os.Getenv("GOMEMLIMIT") != "" {
+		return nil
+	}
+	limit, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || limit <= 0 {
+		return fmt.Errorf("POD_MEMORY_LIMIT is %q; it must be a positive number of bytes", text)
+	}
+	debug.SetMemoryLimit(limit - limit/10)
+	return nil
+}
+
+// limitGrowth keeps a large heap from doubling between collections, as Go would let it. A small one is left alone,
+// since collecting it more often would cost time and save little. It looks again after each collection.
+func limitGrowth(current int) {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	percent := gcPercent(live[0].Value.Uint64())
+	if percent != current {
+		debug.SetGCPercent(percent)
+	}
+	runtime.AddCleanup(new(*byte), limitGrowth, percent)
+}
+
+func gcPercent(live uint64) int {
+	return max(leastGCPercent, int(defaultGCPercent*headroom/max(live, headroom)))
+}
