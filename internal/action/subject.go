@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -101,8 +102,15 @@ func Without(names, others []string) []string {
 // Among returns the names that are among the others.
 func Among(names, others []string) []string { return Without(names, Without(names, others)) }
 
-// union never writes to the array of list, which reports share.
-func union(list, more []string) []string { return append(slices.Clip(list), Without(more, list)...) }
+// union never writes to the array of list, which reports share. A text that many objects have, such as a warning, is
+// held once.
+func union(list, more []string) []string {
+	all := slices.Clip(list)
+	for _, text := range Without(more, list) {
+		all = append(all, unique.Make(text).Value())
+	}
+	return all
+}
 
 // Report starts a report on the object as it was last seen. The message is put after the object's name.
 func (s *Subject) Report(outcome v1alpha1.Outcome, reason v1alpha1.Reason, format string, args ...any) *Report {

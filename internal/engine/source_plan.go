@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -78,8 +79,7 @@ func makePlan(ctx context.Context, s *session, send func(update)) (err error) {
 		v.plan.nothing = v.explainNothing(description, len(kinds.Resources))
 	}
 	if s.spec.Mode != v1alpha1.ModeContinuous {
-		slices.Sort(v.lines)
-		v.plan.digest = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(strings.Join(slices.Compact(v.lines), "\n"))))
+		v.plan.digest = digestOf(v.lines)
 	}
 	v.expect()
 	warnings := slices.Concat(kinds.Warnings, unlisted.Warnings(), v.omitted.Warnings())
@@ -179,6 +179,17 @@ func (v *survey) surveyContents(ctx context.Context, container *observation, cha
 }
 
 func digestLine(uid types.UID, effects []string) string { return fmt.Sprintf("%q %q", uid, effects) }
+
+// digestOf hashes the distinct lines in order, with a line break between them. People keep the result in expectPlan.
+func digestOf(lines []string) string {
+	slices.Sort(lines)
+	hash, separator := sha256.New(), ""
+	for _, line := range slices.Compact(lines) {
+		_, _ = io.WriteString(hash, separator+line)
+		separator = "\n"
+	}
+	return fmt.Sprintf("sha256:%x", hash.Sum(nil))
+}
 
 // leave records an object that is not worked on.
 func (v *survey) leave(seen *observation) {
