@@ -11,9 +11,9 @@ import (
 
 const (
 	// Between collections a heap may grow by headroom, but by no more than Go's default and no less than leastGCPercent.
-	headroom         = 48 << 20
+	headroom         = 32 << 20
 	defaultGCPercent = 100
-	leastGCPercent   = 30
+	leastGCPercent   = 20
 )
 
 // limitMemory has Go collect garbage harder before the container's limit is reached, and leaves a tenth for what Go

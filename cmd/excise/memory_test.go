@@ -18,7 +18,7 @@ func TestALargeHeapGrowsLessBetweenCollections(t *testing.T) {
 	}
 	limitGrowth(0)
 	g.Expect(percent()).To(BeEquivalentTo(defaultGCPercent))
-	held := make([]byte, 4*headroom)
+	held := make([]byte, 6*headroom)
 	g.Eventually(percent, "30s").Should(BeEquivalentTo(leastGCPercent))
 	runtime.KeepAlive(held)
 	g.Eventually(percent, "30s").Should(BeEquivalentTo(defaultGCPercent))

@@ -149,7 +149,7 @@ func (r *Run) describePlan(s *Snapshot, now time.Time) {
 	s.AwaitsCommit = len(p.entries) > 0 && p.entries[len(p.entries)-1].recordedIn > committed
 	for page, changedIn := range p.changedIn {
 		if changedIn > committed {
-			s.Pages[page] = resultsOf(p.entries[page*PageSize:min((page+1)*PageSize, len(p.entries))], now)
+			s.Pages[page] = pageOf(p.entries[page*PageSize:min((page+1)*PageSize, len(p.entries))], now)
 		}
 	}
 	parts := map[string]int{}
@@ -164,6 +164,17 @@ func (r *Run) describePlan(s *Snapshot, now time.Time) {
 		}
 		s.Open[i].UIDs = append(s.Open[i].UIDs, o.Object.UID)
 	}
+}
+
+// pageOf does not say why an object has yet to have its turn. That is half of what a run writes, and soon out of date.
+func pageOf(objects []*object, now time.Time) []v1alpha1.Result {
+	results := resultsOf(objects, now)
+	for i, r := range results {
+		if r.Reason == v1alpha1.ReasonProgressing && r.Outcome == v1alpha1.OutcomeWaiting {
+			results[i].Reason, results[i].Message = "", ""
+		}
+	}
+	return results
 }
 
 // describeFailure also gives up a Once run that has no plan by its timeout, so that it cannot fire months later.

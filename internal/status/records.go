@@ -43,9 +43,7 @@ func fit(page []v1alpha1.Result) []v1alpha1.Result {
 	fitted := make([]v1alpha1.Result, len(page))
 	for _, l := range []limits{inStatus, {maxNames, 2, 512}, {8, 1, 128}, {0, 0, 32}} {
 		for i, r := range page {
-			if fitted[i] = l.clip(r); r.Reason == v1alpha1.ReasonProgressing && r.Outcome == v1alpha1.OutcomeWaiting {
-				fitted[i].Reason, fitted[i].Message = "", "" // Half of what a run writes is this, and it is soon out of date.
-			}
+			fitted[i] = l.clip(r)
 		}
 		if encoded, err := json.Marshal(fitted); err == nil && len(encoded) <= recordBytes {
 			break
