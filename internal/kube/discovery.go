@@ -148,18 +148,17 @@ func (c *Catalog) add(group discoveryv2.APIGroupDiscovery) {
 			if r.ResponseKind == nil || r.ResponseKind.Kind == "" {
 				continue
 			}
-			i, known := index[r.Resource]
-			if !known {
-				i, index[r.Resource] = len(c.Kinds), len(c.Kinds)
-				aliases := append([]string{r.ResponseKind.Kind, r.Resource, r.SingularResource}, r.ShortNames...)
-				served := Served{Verbs: r.Verbs, aliases: aliases}
-				if slices.Equal(r.Verbs, endingCRDVerbs) { // Its objects can still be patched, which is how they are freed.
-					served.Verbs = append(slices.Clip(r.Verbs), "patch")
-				}
-				c.Kinds = append(c.Kinds, served)
+			resource := Resource{gv.WithResource(r.Resource), r.ResponseKind.Kind, r.Scope == discoveryv2.ScopeNamespace, aggregated(gv.Group, r.Verbs)}
+			if i, known := index[r.Resource]; known {
+				c.Kinds[i].Versions = append(c.Kinds[i].Versions, resource)
+				continue
 			}
-			c.Kinds[i].Versions = append(c.Kinds[i].Versions,
-				Resource{gv.WithResource(r.Resource), r.ResponseKind.Kind, r.Scope == discoveryv2.ScopeNamespace, aggregated(gv.Group, r.Verbs)})
+			verbs := r.Verbs
+			if slices.Equal(verbs, endingCRDVerbs) { // Its objects can still be patched, which is how they are freed.
+				verbs = append(slices.Clip(verbs), "patch")
+			}
+			index[r.Resource] = len(c.Kinds)
+			c.Kinds = append(c.Kinds, NewServed([]Resource{resource}, verbs, r.SingularResource, r.ShortNames...))
 		}
 	}
 }
