@@ -31,6 +31,12 @@ func (s *session) openBackup() error {
 	return err
 }
 
+// backupAwaitsCommit holds a standing rule until the host has stored the run. After a crash it would otherwise begin
+// another, and the copies made so far would not be restored with the rest. Any other run waits for its plan.
+func (r *Run) backupAwaitsCommit() bool {
+	return r.spec.Backup != nil && r.standing() && r.committed.Load() == 0
+}
+
 func (r *Run) closeBackup(ctx context.Context) {
 	if r.keeper != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeBackupWithin)

@@ -101,7 +101,8 @@ func New(from *Checkpoint) *Run {
 // Snapshot returns how the run stood a moment ago, or nil if it has nothing to tell yet.
 func (r *Run) Snapshot() *Snapshot { return r.snapshot.Load() }
 
-// Commit tells the run that a snapshot has been stored. No planned object is written to before one that has it is.
+// Commit tells the run that a snapshot has been stored. No planned object is written to before one that has it is,
+// and a standing rule with a backup writes nothing before its first is.
 func (r *Run) Commit(s *Snapshot) {
 	if r.committed.Swap(s.serial) != s.serial {
 		r.wake()
@@ -152,7 +153,7 @@ func (r *Run) Execute(ctx context.Context, config Config) {
 	for !r.over() && !r.spec.Suspend && ctx.Err() == nil {
 		now := r.now()
 		r.release(now)
-		for busy < config.Concurrency && r.session != nil {
+		for busy < config.Concurrency && r.session != nil && !r.backupAwaitsCommit() {
 			tasks := r.nextTasks(now)
 			if tasks == nil {
 				break

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -89,6 +90,26 @@ func unfinished(ns string) (names []string) {
 }
 
 var _ = Describe("Undo:", func() {
+	It("a standing rule's copies are of one run when the operator is killed before it has stored a status", func() {
+		p := newProxy()
+		p.follow(func(req request) (fault, func()) {
+			if req.status {
+				return serverError, nil
+			}
+			return none, nil
+		})
+		operator, ns := supervise(p), NewNamespace()
+		Secret(ns, "before", "doomed", "kept")
+		r := RemoveKeys(ns, "mode: Continuous, target: {all: true}, keys: [doomed], backup: {}")
+		time.Sleep(2 * time.Second) // Runs are told apart by the second in which they began.
+		operator.kill()
+		Secret(ns, "after", "doomed", "kept")
+		p.follow(func(request) (fault, func()) { return none, nil })
+		operator.ensure()
+		Eventually(unfinished).WithArguments(ns).Should(BeEmpty())
+		Expect(Excise("restore", "skr/"+r.GetName(), "-n", ns, "--dry-run").Exits(0).Stdout).To(And(ContainSubstring("/before:"), ContainSubstring("/after:")))
+	})
+
 	for name, m := range mishaps {
 		It("no object is changed without its stored copy when "+name+" any write of a backup", func() {
 			atEveryWrite(m, func(ns string) (Removal, func(), func(Status)) {
