@@ -55,6 +55,9 @@ type proxy struct {
 	plan    atomic.Pointer[plan]
 	forward *httputil.ReverseProxy
 
+	// serving is held for reading while the server has a request, other than a watch.
+	serving sync.RWMutex
+
 	mu      sync.Mutex
 	watches []context.CancelFunc
 }
@@ -125,7 +128,7 @@ func (p *proxy) relay(w http.ResponseWriter, r *http.Request, f fault, hook func
 		time.Sleep(400 * time.Millisecond)
 	}
 	reply := httptest.NewRecorder()
-	p.forward.ServeHTTP(reply, r)
+	p.serve(reply, r)
 	if hook != nil {
 		hook()
 	}
@@ -139,6 +142,12 @@ func (p *proxy) relay(w http.ResponseWriter, r *http.Request, f fault, hook func
 		w.WriteHeader(reply.Code)
 		_, _ = w.Write(reply.Body.Bytes())
 	}
+}
+
+func (p *proxy) serve(w http.ResponseWriter, r *http.Request) {
+	p.serving.RLock()
+	defer p.serving.RUnlock()
+	p.forward.ServeHTTP(w, r)
 }
 
 func encode(err *apierrors.StatusError) []byte {

@@ -10,7 +10,9 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/types"
 
+	"excise.dev/excise/api/v1alpha1"
 	. "excise.dev/excise/test/support"
 )
 
@@ -25,6 +27,19 @@ var _ = Describe("After a schedule of faults, everything planned is done, nothin
 		It(fmt.Sprintf("seed %d, %s, once=%t, %+v", seed, kind, once, f), func() { runSchedule(uint64(seed), kind, once, f) })
 	}
 })
+
+// everBlocked returns the objects that any stored status of a removal gave as Blocked.
+func everBlocked(r Removal) map[types.UID]bool {
+	blocked := map[types.UID]bool{}
+	for _, version := range observer.History(r) {
+		for _, result := range StatusOf(version).Results {
+			if result.Outcome == v1alpha1.OutcomeBlocked {
+				blocked[result.Target.UID] = true
+			}
+		}
+	}
+	return blocked
+}
 
 func runSchedule(seed uint64, kind string, once bool, uses features) {
 	random := rand.New(rand.NewPCG(seed, 0))
@@ -48,7 +63,15 @@ func runSchedule(seed uint64, kind string, once bool, uses features) {
 	)
 	for step, index := range random.Perm(size)[:4] {
 		how := random.IntN(5)
-		others[1+step] = func() { w.disturb(how, index, once) }
+		others[1+step] = func() {
+			// The server deletes an object that loses its last finalizer without looking at it again, so no guard holds
+			// against a write that lands while the server is at that.
+			if len(w.planned[index].GetFinalizers()) == 1 {
+				p.serving.Lock()
+				defer p.serving.Unlock()
+			}
+			w.disturb(how, index, once)
+		}
 	}
 	restarts := seed%7 == 3
 	if restarts {
@@ -142,6 +165,9 @@ func runSchedule(seed uint64, kind string, once bool, uses features) {
 	defer world.Unlock()
 	if change != 1 && change != 2 {
 		w.sacred = append(w.sacred, w.second...)
+	}
+	if killAt > 0 {
+		w.refused = everBlocked(last)
 	}
 	w.check(status, expected, once)
 	if uses.backup {

@@ -35,6 +35,8 @@ type world struct {
 	// sacred must not be written to again. disturbed are the planned ones that the schedule took out of the run.
 	sacred    []Object
 	disturbed map[types.UID]bool
+	// refused may have been Blocked when the operator was killed, and then it cannot claim the change that it finds.
+	refused map[types.UID]bool
 }
 
 func newWorld(kind string, size int, f features) *world {
@@ -148,7 +150,9 @@ func (w *world) check(status Status, objects []Object, once bool) {
 			mayCount++
 		}
 		if !w.disturbed[o.GetUID()] {
-			mustCount++
+			if !w.refused[o.GetUID()] {
+				mustCount++
+			}
 			if before := fmt.Sprint(o.Object["data"], o.GetFinalizers()); strings.Contains(before, "kept") {
 				Expect(gone(o)).To(BeFalse(), "%s lost more than was named", o.GetName())
 				Expect(fmt.Sprint(o.Now().Object["data"], o.Finalizers())).To(ContainSubstring("kept"))
