@@ -10,9 +10,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"k8s.io/apimachinery/pkg/types"
 
-	"excise.dev/excise/api/v1alpha1"
 	. "excise.dev/excise/test/support"
 )
 
@@ -28,24 +26,12 @@ var _ = Describe("After a schedule of faults, everything planned is done, nothin
 	}
 })
 
-// everBlocked returns the objects that any stored status of a removal gave as Blocked.
-func everBlocked(r Removal) map[types.UID]bool {
-	blocked := map[types.UID]bool{}
-	for _, version := range observer.History(r) {
-		for _, result := range StatusOf(version).Results {
-			if result.Outcome == v1alpha1.OutcomeBlocked {
-				blocked[result.Target.UID] = true
-			}
-		}
-	}
-	return blocked
-}
-
 func runSchedule(seed uint64, kind string, once bool, uses features) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	size, mode := 12+random.IntN(12), map[bool]string{true: "Once", false: "Continuous"}[once]
 	w, p := newWorld(kind, size, uses), newProxy()
 	operator := supervise(p)
+	operator.beforeRestart = w.noteRefused
 	w.prepare()
 	audit := AuditFromNow()
 
@@ -165,9 +151,6 @@ func runSchedule(seed uint64, kind string, once bool, uses features) {
 	defer world.Unlock()
 	if change != 1 && change != 2 {
 		w.sacred = append(w.sacred, w.second...)
-	}
-	if killAt > 0 {
-		w.refused = everBlocked(last)
 	}
 	w.check(status, expected, once)
 	if uses.backup {

@@ -43,6 +43,8 @@ type supervisor struct {
 	url      string
 	mu       sync.Mutex
 	operator *localcluster.Operator
+	// beforeRestart, if set, is called while no operator runs, until it succeeds.
+	beforeRestart func() error
 }
 
 func supervise(p *proxy) *supervisor {
@@ -63,6 +65,9 @@ func (s *supervisor) ensure() {
 	defer s.mu.Unlock()
 	if s.operator != nil && !s.operator.Exited() {
 		return
+	}
+	if s.beforeRestart != nil {
+		Eventually(s.beforeRestart).Should(Succeed())
 	}
 	Eventually(func() (err error) {
 		// Without a lease, a new process need not wait for the last one's to expire.

@@ -8,6 +8,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -35,12 +36,12 @@ type world struct {
 	// sacred must not be written to again. disturbed are the planned ones that the schedule took out of the run.
 	sacred    []Object
 	disturbed map[types.UID]bool
-	// refused may have been Blocked when the operator was killed, and then it cannot claim the change that it finds.
+	// refused were Blocked when the operator was killed, and then it cannot claim the change that it finds.
 	refused map[types.UID]bool
 }
 
 func newWorld(kind string, size int, f features) *world {
-	w := &world{kind: kind, ns: NewNamespace(), features: f, digests: map[string]string{}, disturbed: map[types.UID]bool{}}
+	w := &world{kind: kind, ns: NewNamespace(), features: f, digests: map[string]string{}, disturbed: map[types.UID]bool{}, refused: map[types.UID]bool{}}
 	for i := range size {
 		w.planned = append(w.planned, w.create(fmt.Sprint("a", i), "a", i))
 	}
@@ -124,6 +125,21 @@ func (w *world) disturb(how, index int, labelNewer bool) {
 			w.sacred = append(w.sacred, w.create(o.GetName(), map[bool]string{true: "a", false: "none"}[labelNewer], index))
 		}
 	}
+}
+
+// noteRefused notes the objects that a stored status gives as Blocked.
+func (w *world) noteRefused() error {
+	removals := &unstructured.UnstructuredList{}
+	removals.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(w.kind + "List"))
+	err := Admin.List(Ctx, removals, client.InNamespace(w.ns))
+	for _, removal := range removals.Items {
+		for _, result := range StatusOf(&removal).Results {
+			if result.Outcome == v1alpha1.OutcomeBlocked {
+				w.refused[result.Target.UID] = true
+			}
+		}
+	}
+	return err
 }
 
 func (w *world) undone(objects []Object) (names []string) {
