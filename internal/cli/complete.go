@@ -112,6 +112,6 @@ func (p *plugin) completeNamespaces(cmd *cobra.Command, _ []string, typed string
 }
 
 func (p *plugin) completeContexts(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	config, _ := p.kubeFlags.ToRawKubeConfigLoader().RawConfig()
+	config, _ := p.config().RawConfig()
 	return offer(slices.Collect(maps.Keys(config.Contexts)), typed)
 }

@@ -4,11 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -16,18 +13,12 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"excise.dev/excise/internal/backup"
-	"excise.dev/excise/internal/kube"
-)
-
-const (
-	// concurrency is the most requests that are active at once.
-	concurrency = 16
-	// requestVerbosity is the -v from which kubectl, too, logs requests.
-	requestVerbosity = 6
 )
 
 // plugin is what all commands share.
 type plugin struct {
+	// cluster is the one that kubectl's flags choose.
+	*cluster
 	version string
 	in      io.Reader
 	// out is standard output, and log standard error.
@@ -36,19 +27,16 @@ type plugin struct {
 	kubeFlags         *genericclioptions.ConfigFlags
 	operatorNamespace string
 	verbosity         int
-	connector         func() (*kube.Connector, error)
 	// backup is the file of --backup.
 	backup *backup.File
-	// impersonates is known once there is a connector.
-	impersonates bool
 }
 
 func newPlugin(version string, streams genericiooptions.IOStreams) *plugin {
 	p := &plugin{
 		version: version, in: streams.In, out: newPrinter(streams.Out), log: newPrinter(streams.ErrOut),
-		kubeFlags: genericclioptions.NewConfigFlags(true),
+		kubeFlags: genericclioptions.NewConfigFlags(false),
 	}
-	p.connector = sync.OnceValues(p.connect)
+	p.cluster = p.newCluster(p.kubeFlags.ToRawKubeConfigLoader)
 	return p
 }
 
@@ -86,57 +74,6 @@ func refuseBlankFlags(cmd *cobra.Command) error {
 	return errors.Join(errs...)
 }
 
-func (p *plugin) connect() (*kube.Connector, error) {
-	config, err := p.kubeFlags.ToRESTConfig()
-	if err != nil {
-		return nil, fmt.Errorf("finding the cluster: %w", err)
-	}
-	config.UserAgent = "kubectl-excise/" + p.version
-	p.impersonates = config.Impersonate.UserName != ""
-	if p.verbosity >= requestVerbosity {
-		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return requestLogger{next, p.log} })
-	}
-	return kube.NewConnector(config, concurrency)
-}
-
-// client acts as the user. The command's name goes into the user agent.
-func (p *plugin) client(cmd *cobra.Command) (*kube.Client, error) {
-	connector, err := p.connector()
-	if err != nil {
-		return nil, err
-	}
-	return connector.As(kube.Account{}, cmd.Name()), nil
-}
-
-// namespace is that of -n, or else of the context. With all, as for -A, it is empty.
-func (p *plugin) namespace(all bool) (string, error) {
-	if all {
-		return "", nil
-	}
-	namespace, _, err := p.kubeFlags.ToRawKubeConfigLoader().Namespace()
-	if err != nil {
-		return "", fmt.Errorf("finding the cluster: %w", err)
-	}
-	return namespace, nil
-}
-
 func addAllNamespacesFlag(cmd *cobra.Command, all *bool) {
 	cmd.Flags().BoolVarP(all, "all-namespaces", "A", false, "Look in every namespace")
-}
-
-// requestLogger stands in for client-go's logging, which at high verbosity has the bodies.
-type requestLogger struct {
-	next http.RoundTripper
-	log  *printer
-}
-
-func (l requestLogger) RoundTrip(request *http.Request) (*http.Response, error) {
-	start := time.Now()
-	reply, err := l.next.RoundTrip(request)
-	if err != nil {
-		l.log.linef("%s %s: %s", request.Method, request.URL.Redacted(), err)
-		return nil, err
-	}
-	l.log.linef("%s %s %s in %s", request.Method, request.URL.Redacted(), reply.Status, time.Since(start).Round(time.Millisecond))
-	return reply, nil
 }

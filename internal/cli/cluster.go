@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"excise.dev/excise/internal/kube"
+)
+
+const (
+	// concurrency is the most requests that are active at once in one cluster.
+	concurrency = 16
+	// requestVerbosity is the -v from which kubectl, too, logs requests.
+	requestVerbosity = 6
+)
+
+// cluster is one context of the kubeconfig. It connects on first use.
+type cluster struct {
+	config    func() clientcmd.ClientConfig
+	connector func() (*kube.Connector, error)
+	// impersonates is known once there is a connector.
+	impersonates bool
+}
+
+func (p *plugin) newCluster(config func() clientcmd.ClientConfig) *cluster {
+	c := &cluster{config: sync.OnceValue(config)}
+	c.connector = sync.OnceValues(func() (*kube.Connector, error) {
+		config, err := c.config().ClientConfig()
+		if err != nil {
+			return nil, fmt.Errorf("finding the cluster: %w", err)
+		}
+		config.UserAgent = "kubectl-excise/" + p.version
+		c.impersonates = config.Impersonate.UserName != ""
+		if p.verbosity >= requestVerbosity {
+			config.Wrap(func(next http.RoundTripper) http.RoundTripper { return requestLogger{next, p.log} })
+		}
+		return kube.NewConnector(config, concurrency)
+	})
+	return c
+}
+
+// client acts as the user. The command's name goes into the user agent.
+func (c *cluster) client(cmd *cobra.Command) (*kube.Client, error) {
+	connector, err := c.connector()
+	if err != nil {
+		return nil, err
+	}
+	return connector.As(kube.Account{}, cmd.Name()), nil
+}
+
+// namespace is that of -n, or else of the context. With all, as for -A, it is empty.
+func (c *cluster) namespace(all bool) (string, error) {
+	if all {
+		return "", nil
+	}
+	namespace, _, err := c.config().Namespace()
+	if err != nil {
+		return "", fmt.Errorf("finding the cluster: %w", err)
+	}
+	return namespace, nil
+}
+
+// requestLogger stands in for client-go's logging, which at high verbosity has the bodies.
+type requestLogger struct {
+	next http.RoundTripper
+	log  *printer
+}
+
+func (l requestLogger) RoundTrip(request *http.Request) (*http.Response, error) {
+	start := time.Now()
+	reply, err := l.next.RoundTrip(request)
+	if err != nil {
+		l.log.linef("%s %s: %s", request.Method, request.URL.Redacted(), err)
+		return nil, err
+	}
+	l.log.linef("%s %s %s in %s", request.Method, request.URL.Redacted(), reply.Status, time.Since(start).Round(time.Millisecond))
+	return reply, nil
+}
