@@ -1,0 +1,136 @@
+package finalizers
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
+
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/pattern"
+)
+
+// Entry is what is known of some finalizers.
+type Entry struct {
+	Finalizers pattern.Set `json:"finalizers"`
+	// Kinds are written as Kind.group. Without any, the entry is for every kind.
+	Kinds   pattern.Set `json:"kinds"`
+	Project string      `json:"project"`
+	// Controllers are the usual names of the workload that takes the finalizer off.
+	Controllers pattern.Set `json:"controllers"`
+	// Leaves is what stays if the cleanup is skipped, and Outside is true if that is outside the cluster.
+	Leaves  string `json:"leaves"`
+	Outside bool   `json:"outside"`
+	// IDs are the fields that name what stays.
+	IDs []Path `json:"ids"`
+	// KeptIf has the fields that make the controller itself leave it, each with its values, separated by |.
+	KeptIf map[Path]string `json:"keptIf"`
+	// FinishesWhenPaused is true if the controller also lets go of an object that is paused or suspended.
+	FinishesWhenPaused bool     `json:"finishesWhenPaused"`
+	UsedBy             *Use     `json:"usedBy"`
+	WaysOut            []WayOut `json:"waysOut"`
+	Sources            []string `json:"sources"`
+}
+
+// Use says what a finalizer waits for: the objects of a kind in the same API group that have the name in a field.
+type Use struct {
+	Kind  string `json:"kind"`
+	Field Path   `json:"field"`
+}
+
+// WayOut is a project's own way to let an object go.
+type WayOut struct {
+	Text string `json:"text"`
+	// Command has $OBJECT where kubectl takes the object's type, name and namespace.
+	Command string `json:"command"`
+	Skips   string `json:"skips"`
+	// NeedsController is true for a way that only a running controller can follow, and false for one that replaces it.
+	NeedsController bool `json:"needsController"`
+}
+
+// Catalog is a team's own entries, which go before those that Excise knows. Nil is a catalog too.
+type Catalog []Entry
+
+// MaxCatalogBytes is the size of the largest catalog that Parse takes.
+const MaxCatalogBytes = 256 << 10
+
+//go:embed catalog.yaml
+var embedded []byte
+
+var builtIn = sync.OnceValue(func() Catalog {
+	catalog, err := Parse(embedded)
+	if err != nil {
+		panic(err) // A test reads the same bytes.
+	}
+	return catalog
+})
+
+// Parse reads a list of entries in YAML.
+func Parse(data []byte) (Catalog, error) {
+	if len(data) > MaxCatalogBytes {
+		return nil, fmt.Errorf("it is larger than %d KiB", MaxCatalogBytes>>10)
+	}
+	var catalog Catalog
+	if err := yaml.UnmarshalStrict(data, &catalog); err != nil {
+		return nil, fmt.Errorf("it is not a list of entries: %w", err)
+	}
+	for i, entry := range catalog {
+		if err := entry.check(); err != nil {
+			return nil, fmt.Errorf("entry %d: %w", i+1, err)
+		}
+	}
+	return catalog, nil
+}
+
+func (e Entry) check() error {
+	switch {
+	case len(e.Finalizers) == 0 || e.Project == "":
+		return errors.New("it needs finalizers and a project")
+	case e.Outside && e.Leaves == "":
+		return errors.New("with outside, leaves must say what stays")
+	case slices.ContainsFunc(e.WaysOut, func(way WayOut) bool { return way.Text == "" }):
+		return errors.New("each of waysOut needs a text")
+	case e.UsedBy != nil && e.UsedBy.Kind == "":
+		return errors.New("usedBy needs a kind")
+	}
+	paths := slices.Concat(e.IDs, slices.Sorted(maps.Keys(e.KeptIf)))
+	if e.UsedBy != nil {
+		paths = append(paths, e.UsedBy.Field)
+	}
+	for _, path := range paths {
+		if _, err := path.compile(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Lookup returns the entry for a finalizer on a kind. For an unknown one it is empty.
+func (c Catalog) Lookup(r kube.Resource, finalizer string) Entry {
+	kind := kindOf(r)
+	for _, catalog := range []Catalog{c, builtIn()} {
+		for _, entry := range catalog {
+			if entry.Finalizers.Matches(finalizer) && (len(entry.Kinds) == 0 || entry.Kinds.Matches(kind)) {
+				return entry
+			}
+		}
+	}
+	return Entry{}
+}
+
+// NeedsBody reports whether Cleanup can tell more from the body of an object of this kind. An entry that is for
+// every kind does not count, or each body would be read.
+func (c Catalog) NeedsBody(r kube.Resource) bool {
+	kind := kindOf(r)
+	names := func(kinds string) bool { return kinds != "*" && pattern.Set{kinds}.Matches(kind) }
+	readsBody := func(e Entry) bool { return len(e.IDs)+len(e.KeptIf) > 0 && slices.ContainsFunc(e.Kinds, names) }
+	return r.Is(kube.Services) || r.Is(kube.Ingresses) || r.Is(kube.Volumes) ||
+		slices.ContainsFunc(c, readsBody) || slices.ContainsFunc(builtIn(), readsBody)
+}
+
+func kindOf(r kube.Resource) string { return schema.GroupKind{Group: r.Group, Kind: r.Kind}.String() }
