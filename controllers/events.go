@@ -30,7 +30,7 @@ func (r *reconciler) announce(state *runState, removal v1alpha1.Removal, before 
 		eventType = corev1.EventTypeWarning
 	}
 	sameRun := before.Run != nil && before.Run.Fingerprint == after.Run.Fingerprint && before.Run.RemovalUID == after.Run.RemovalUID &&
-		(!before.Run.Abandoned || before.ObservedGeneration == after.ObservedGeneration)
+		(!before.Run.Abandoned || before.Run.Since.Equal(&after.Run.Since))
 	rested := now.Sub(state.announced) > announceEvery
 	switch {
 	case status.Closed(after) && (!sameRun || !status.Closed(before)):

@@ -95,7 +95,11 @@ type Run struct {
 	// +kubebuilder:validation:MaxLength=64
 	Fingerprint string `json:"fingerprint"`
 
-	// since is when Excise first saw the current generation. No timeout is counted from earlier.
+	// settings are the other fields of the spec, but for suspend. They tell Excise what an edit has changed.
+	// +optional
+	Settings *RunSettings `json:"settings,omitempty"`
+
+	// since is when the run began, or an edit gave it more time. No timeout is counted from earlier.
 	Since metav1.MicroTime `json:"since"`
 
 	// plan lists the objects that a Once run has yet to finish. It touches no others. While there are more
@@ -111,9 +115,35 @@ type Run struct {
 	// +kubebuilder:validation:MaxItems=1024
 	Records []RecordDigest `json:"records,omitempty"`
 
-	// abandoned is true when the run stalled without a plan. It then waits for an edit of the spec.
+	// abandoned is true when the run stalled without a plan. It then waits for an edit that addresses the cause.
 	// +optional
 	Abandoned bool `json:"abandoned,omitempty"`
+}
+
+// RunSettings copies the spec fields whose edit starts no new run, as they were at observedGeneration.
+type RunSettings struct {
+	// serviceAccountName is that of the spec.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	ServiceAccountName string `json:"serviceAccountName,omitempty"`
+	// maxTargets is that of the spec.
+	// +optional
+	MaxTargets int32 `json:"maxTargets,omitempty"`
+	// maxPerMinute is that of the spec.
+	// +optional
+	MaxPerMinute int32 `json:"maxPerMinute,omitempty"`
+	// backup is that of the spec.
+	// +optional
+	Backup *BackupOptions `json:"backup,omitempty"`
+	// mustMatch is that of the spec.
+	// +optional
+	MustMatch bool `json:"mustMatch,omitempty"`
+	// timeout is that of the spec.
+	// +optional
+	Timeout Duration `json:"timeout,omitempty"`
+	// ttlSecondsAfterFinished is that of the spec.
+	// +optional
+	TTLSecondsAfterFinished *int32 `json:"ttlSecondsAfterFinished,omitempty"`
 }
 
 // PlannedObjects is the part of a plan that lies in one namespace.

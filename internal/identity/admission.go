@@ -108,14 +108,24 @@ func (r *Resolver) Admit(ctx context.Context, removal v1alpha1.Removal, last *v1
 	if err != nil && !kube.Failed(err, v1alpha1.ReasonNotAllowed) {
 		return nil, err
 	}
-	now := v1alpha1.Admission{Generation: removal.GetGeneration(), Policy: e.id()}
-	switch {
-	case !stamped && ((e.covers(removal) && e.binding.Generation <= 1) || (e == nil && !edited)):
+	if !stamped && ((e.covers(removal) && e.binding.Generation <= 1) || (e == nil && !edited)) {
 		return nil, nil
-	case edited:
-		now.Checked = e != nil && (before.Policy == now.Policy || e.covers(removal) || r.cameWith(ctx, e, removal))
-	default:
-		now.Checked = before.Checked || (last.Admission == nil && e.covers(removal)) || r.cameWith(ctx, e, removal)
+	}
+	edit, err := status.EditSince(removal, last)
+	if err != nil {
+		return nil, err
+	}
+	now := v1alpha1.Admission{Generation: removal.GetGeneration(), Policy: e.id()}
+	installedTogether := r.cameWith(ctx, e, removal)
+	wasChecked := before.Checked || (last.Admission == nil && e.covers(removal)) || installedTogether
+	editChecked := e != nil && (before.Policy == now.Policy || e.covers(removal) || installedTogether)
+	switch {
+	case edit == status.EditNewRun || edit == status.EditTuned:
+		now.Checked = editChecked
+	case !edited || (edit == status.EditNone && removal.GetCommonSpec().Suspend): // To stop a removal needs no check.
+		now.Checked = wasChecked
+	default: // Whoever resumes removals, perhaps all at once, has not reviewed them.
+		now.Checked = wasChecked && editChecked
 	}
 	return &now, nil
 }

@@ -70,29 +70,27 @@ func canonical(prefix string, raw json.RawMessage) (json.RawMessage, error) {
 
 // Begin returns the status to go on from, for the removal's present generation: a copy of the last one or, if fresh,
 // that of a new run.
-func Begin(removal v1alpha1.Removal, last *v1alpha1.RemovalStatus, now time.Time) (status *v1alpha1.RemovalStatus, fresh bool, err error) {
-	status = last.DeepCopy()
-	ours := status.Run != nil && status.Run.RemovalUID == removal.GetUID()
-	if ours && status.ObservedGeneration == removal.GetGeneration() {
-		return status, false, nil
-	}
-	fingerprint, err := Fingerprint(removal)
+func Begin(removal v1alpha1.Removal, last *v1alpha1.RemovalStatus, now time.Time) (*v1alpha1.RemovalStatus, bool, error) {
+	edit, err := EditSince(removal, last)
 	if err != nil {
 		return nil, false, err
 	}
-	// Deleting a removal that has a finalizer raises its generation too, and that is no edit.
-	if fresh = !ours || status.Run.Fingerprint != fingerprint || (status.Run.Abandoned && removal.GetDeletionTimestamp() == nil); fresh {
-		status = &v1alpha1.RemovalStatus{
-			StartTime: new(metav1.NewTime(now).Rfc3339Copy()),
-			Run:       &v1alpha1.Run{RemovalUID: removal.GetUID(), Fingerprint: fingerprint},
-		}
+	status := last.DeepCopy()
+	addressed := edit == EditTuned && addresses(removal, last)
+	fresh := edit == EditNewRun || (last.Run.Abandoned && addressed)
+	if fresh {
+		status = &v1alpha1.RemovalStatus{StartTime: new(metav1.NewTime(now).Rfc3339Copy()), Run: &v1alpha1.Run{RemovalUID: removal.GetUID()}}
+		status.Run.Fingerprint, err = Fingerprint(removal)
 	}
-	status.ObservedGeneration = removal.GetGeneration()
-	status.Run.Since = metav1.NewMicroTime(now.Truncate(time.Microsecond))
+	// A timeout may have ended while no operator ran. To start it again would be to revive that run.
+	if fresh || (last.ObservedGeneration != removal.GetGeneration() && (addressed || !failsToPlan(removal, last))) {
+		status.Run.Since = metav1.NewMicroTime(now.Truncate(time.Microsecond))
+	}
+	status.ObservedGeneration, status.Run.Settings = removal.GetGeneration(), settingsOf(removal)
 	for i := range status.Conditions {
 		status.Conditions[i].ObservedGeneration = status.ObservedGeneration
 	}
-	return status, fresh, nil
+	return status, fresh, err
 }
 
 // Closed reports whether the run will do no more: it succeeded, or it stalled without a plan.

@@ -76,7 +76,8 @@ var _ = It("Any order of edits, restarts and verdicts leaves conditions consiste
 		g, removal, now := NewWithT(t), newRemoval(), epoch
 		// finished is the runID whose run succeeded, for as long as no pass has seen another.
 		var finished *string
-		abandonedAt := int64(0)
+		// refusedAt is the spec of a run that stopped for too many targets, as the last pass saw it.
+		var refusedAt *v1alpha1.CommonSpec
 		t.Repeat(map[string]func(*rapid.T){
 			"tune": func(t *rapid.T) {
 				spec := &removal.Spec
@@ -93,7 +94,7 @@ var _ = It("Any order of edits, restarts and verdicts leaves conditions consiste
 			"upgrade": func(*rapid.T) { removal.Spec.IfInUse = v1alpha1.InUseRefuse },
 			"restore under a new uid": func(*rapid.T) {
 				removal.UID += "+"
-				finished, abandonedAt = nil, 0
+				finished, refusedAt = nil, nil
 			},
 			"restart": func(*rapid.T) {
 				stored, err := json.Marshal(removal)
@@ -108,11 +109,16 @@ var _ = It("Any order of edits, restarts and verdicts leaves conditions consiste
 				if finished != nil && *finished != removal.Spec.RunID {
 					finished = nil
 				}
-				g.Expect(Closed(status)).To(Equal(finished != nil || abandonedAt == removal.Generation))
+				if refusedAt != nil && refusedAt.RunID == removal.Spec.RunID && refusedAt.MaxTargets >= removal.Spec.MaxTargets {
+					refusedAt = removal.Spec.CommonSpec.DeepCopy()
+				} else {
+					refusedAt = nil
+				}
+				g.Expect(Closed(status)).To(Equal(finished != nil || refusedAt != nil))
 				g.Expect(status.Conditions).NotTo(ContainElement(HaveField("ObservedGeneration", Not(Equal(removal.Generation)))))
 				if !Closed(status) {
 					state := State(rapid.IntRange(int(Reconciling), int(Succeeded)).Draw(t, "state"))
-					Conclude(status, Verdict{State: state, Reason: "Some"}, now)
+					Conclude(status, Verdict{State: state, Reason: v1alpha1.ReasonTooManyTargets}, now)
 					holding := slices.DeleteFunc(slices.Clone(status.Conditions), func(c metav1.Condition) bool { return c.Status != metav1.ConditionTrue })
 					if want := [...]string{Reconciling: "Reconciling", Stalled: "Stalled", Abandoned: "Stalled", Watching: "Ready", Succeeded: "Ready"}[state]; want == "" {
 						g.Expect(holding).To(BeEmpty())
@@ -123,7 +129,7 @@ var _ = It("Any order of edits, restarts and verdicts leaves conditions consiste
 					case Succeeded:
 						finished = new(removal.Spec.RunID)
 					case Abandoned:
-						abandonedAt = removal.Generation
+						refusedAt = removal.Spec.CommonSpec.DeepCopy()
 					}
 				}
 				removal.Status = *status

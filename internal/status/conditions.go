@@ -24,7 +24,7 @@ const (
 )
 
 // RestartAdvice ends the message of a run that was abandoned.
-const RestartAdvice = ". This run has stopped; an edit of the spec, such as a new runID, starts another"
+const RestartAdvice = ". This run has stopped; a new runID starts another, as does an edit of the spec that addresses the cause"
 
 // Verdict is a state with its explanation.
 type Verdict struct {

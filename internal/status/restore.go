@@ -24,15 +24,15 @@ func Restore(removal v1alpha1.Removal, status *v1alpha1.RemovalStatus, records [
 	if status.Summary != nil {
 		summary = *status.Summary
 	}
-	switch reason := v1alpha1.Reason(ready.Reason); {
+	switch {
 	case spec.DryRun && (HasPlan(status) || spec.Mode == v1alpha1.ModeContinuous):
 	case spec.Mode == v1alpha1.ModeContinuous:
 		c.Results = slices.DeleteFunc(slices.Clone(status.Results), func(r v1alpha1.Result) bool { return engine.ClassOf(r.Outcome) != engine.Changed })
 		c.Changed = max(0, summary.Changed-int64(len(c.Results)))
 	case HasPlan(status):
 		restorePlan(c, removal.GetTarget(), status, summary, records)
-	case reason != v1alpha1.ReasonProgressing && reason != v1alpha1.ReasonSuspended:
-		c.Failure = kube.Failf(reason, "%s", ready.Message)
+	case failsToPlan(removal, status):
+		c.Failure = kube.Failf(v1alpha1.Reason(ready.Reason), "%s", ready.Message)
 	}
 	return c
 }

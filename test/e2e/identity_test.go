@@ -155,6 +155,15 @@ var _ = Describe("Identity", func() {
 		startOperator()
 		Consistently(y.Untouched).Should(BeTrue())
 		once.Until(unchecked)
+
+		By("taking neither suspend nor resume for a review, whether or not the operator sees them apart")
+		once.Edit("suspend: true").Until(func(s Status) bool { return s.Reason() == "Suspended" })
+		once.Edit("suspend: false").Until(unchecked)
+		stopOperator()
+		once.Edit("suspend: true").Edit("suspend: null")
+		startOperator()
+		once.Until(unchecked)
+		Consistently(y.Untouched).Should(BeTrue())
 		once.Edit("timeout: 6m").Ready("Completed")
 	})
 

@@ -857,7 +857,7 @@ spec:
                 properties:
                   abandoned:
                     description: abandoned is true when the run stalled without a
-                      plan. It then waits for an edit of the spec.
+                      plan. It then waits for an edit that addresses the cause.
                     type: boolean
                   fingerprint:
                     description: fingerprint is a digest of the spec fields whose
@@ -921,9 +921,53 @@ spec:
                       A copy with another uid runs anew.
                     maxLength: 128
                     type: string
+                  settings:
+                    description: settings are the other fields of the spec, but for
+                      suspend. They tell Excise what an edit has changed.
+                    properties:
+                      backup:
+                        description: backup is that of the spec.
+                        properties:
+                          ttl:
+                            default: 7d
+                            description: ttl is how long the operator keeps a backup
+                              after it last added to it. A local run's file is never
+                              deleted.
+                            maxLength: 32
+                            pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ns|us|µs|ms|s|m|h|d))+$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be more than zero
+                              rule: self.matches('[1-9]')
+                        type: object
+                      maxPerMinute:
+                        description: maxPerMinute is that of the spec.
+                        format: int32
+                        type: integer
+                      maxTargets:
+                        description: maxTargets is that of the spec.
+                        format: int32
+                        type: integer
+                      mustMatch:
+                        description: mustMatch is that of the spec.
+                        type: boolean
+                      serviceAccountName:
+                        description: serviceAccountName is that of the spec.
+                        maxLength: 253
+                        type: string
+                      timeout:
+                        description: timeout is that of the spec.
+                        maxLength: 32
+                        pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ns|us|µs|ms|s|m|h|d))+$
+                        type: string
+                      ttlSecondsAfterFinished:
+                        description: ttlSecondsAfterFinished is that of the spec.
+                        format: int32
+                        type: integer
+                    type: object
                   since:
-                    description: since is when Excise first saw the current generation.
-                      No timeout is counted from earlier.
+                    description: since is when the run began, or an edit gave it more
+                      time. No timeout is counted from earlier.
                     format: date-time
                     type: string
                 required:
