@@ -40,15 +40,17 @@ func parseDue(text string, created time.Time) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, errNotATime
 	}
-	if created.IsZero() {
+	if !isKnown(created) {
 		return time.Time{}, errors.New("it gave a time since creation, and the object has no creationTimestamp")
 	}
 	return created.Add(age), nil
 }
 
-// checkDue refuses the times that programs write for a time that was never set.
+// isKnown is false for the times that programs write for a time that was never set.
+func isKnown(at time.Time) bool { return at.Unix() > 0 }
+
 func checkDue(at time.Time) (time.Time, error) {
-	if at.Unix() <= 0 {
+	if !isKnown(at) {
 		return time.Time{}, errors.New("it gave a time no later than 1970-01-01T00:00:00Z, which stands for none")
 	}
 	return at, nil

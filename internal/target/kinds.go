@@ -32,6 +32,8 @@ type Kinds struct {
 	Warnings  []string
 	// matched has those that only a pattern matches.
 	matched map[schema.GroupResource]bool
+	// clusterOnly is true if the target spells out its kinds, and none of them is namespaced.
+	clusterOnly bool
 }
 
 // ByPattern reports whether only a pattern matches a kind.
@@ -111,12 +113,14 @@ func (k *kindSet) resolve(catalog kube.Catalog) (kinds Kinds, err error) {
 			kinds.Resources, kinds.matched[r.GroupResource()] = append(kinds.Resources, &r), byPattern
 		}
 	}
+	kinds.clusterOnly = len(k.patterns) == 0
 	for _, name := range k.names {
-		if served, failure := lookUp(catalog, name); failure != nil {
-			err = cmp.Or(err, failure)
-		} else {
+		served, failure := lookUp(catalog, name)
+		if failure == nil {
 			add(served, false)
 		}
+		err = cmp.Or(err, failure)
+		kinds.clusterOnly = kinds.clusterOnly && failure == nil && !served.Versions[0].Namespaced
 	}
 	for _, served := range catalog.Kinds {
 		if k.matches(served) {

@@ -136,7 +136,7 @@ func (k *ranking) successors(r kube.Resource, o *kube.Object) ([]member, Exclusi
 		return nil, Exclusion{Why: "it has no controller, which target.keepNewest groups by"}
 	case !grouped:
 		return nil, Exclusion{Why: "it lacks the label " + k.spec.PerLabel + ", which target.keepNewest groups by"}
-	case o.Created.IsZero():
+	case !isKnown(o.Created):
 		return nil, Exclusion{Why: "it has no creationTimestamp for target.keepNewest to go by", notice: rankUnknown}
 	case len(members) >= count && members[count-1].created.After(o.Created):
 		return members[:count], Exclusion{}

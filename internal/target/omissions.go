@@ -22,6 +22,7 @@ const (
 	dueAtFailed     = "target.dueAt gave no usable time for %s, left alone (%s: %s)"
 	ownerUnknown    = "an owner cannot be told missing for %s, left alone (%s: %s)"
 	rankUnknown     = "target.keepNewest is in doubt about %s, left alone (%s: %s)"
+	ageUnknown      = "target.olderThan and target.createdBefore cannot tell the age of %s, left alone (%s: %s)"
 	systemObject    = "%s that matched in a system namespace, left alone (%s: %s); to reach one, name its namespace in target.namespace" + orInclude
 	systemNamespace = "target.namespaceSelector skips %[1]s among the system namespaces (%[2]s); to reach one, name it in target.namespace" + orInclude
 	orInclude       = ", or for Kubernetes' own set includeSystemNamespaces"

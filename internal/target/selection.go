@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,12 +32,14 @@ type Selection struct {
 	predicate *predicate
 	ranking   *ranking
 	deleting  bool
+	// clusterOnly is set once the kinds are known, if none is namespaced. Then target.namespace has no default.
+	clusterOnly *atomic.Bool
 }
 
 // Compile checks what can be checked of a removal's target without asking the server.
 func Compile(removal v1alpha1.Removal, account kube.Account, guards *Guards, deleting bool) (*Selection, error) {
 	spec := removal.GetTarget()
-	s := &Selection{spec: spec, account: account, guards: guards, deleting: deleting}
+	s := &Selection{spec: spec, account: account, guards: guards, deleting: deleting, clusterOnly: &atomic.Bool{}}
 	if !spec.AllNamespaces && spec.NamespaceSelector == nil {
 		s.namespace = cmp.Or(spec.Namespace, removal.GetNamespace())
 	}
@@ -88,12 +91,27 @@ func (s *Selection) Kinds(ctx context.Context, client *kube.Client) (kinds Kinds
 	} else {
 		kinds, err = s.kinds.resolve(catalog)
 	}
-	for _, r := range kinds.Resources {
-		if err := s.checkKind(*r); err != nil {
-			return Kinds{}, err
-		}
+	refusal := s.checkKinds(kinds)
+	if refusal != nil {
+		return Kinds{}, refusal
 	}
 	return kinds, err
+}
+
+func (s *Selection) checkKinds(kinds Kinds) (err error) {
+	s.clusterOnly.Store(kinds.clusterOnly)
+	for _, r := range kinds.Resources {
+		err = cmp.Or(err, s.checkKind(*r))
+	}
+	return err
+}
+
+// limit is target.namespace, or its default, as it bears on a cluster-scoped kind.
+func (s *Selection) limit() string {
+	if s.oneKind() || s.clusterOnly.Load() {
+		return s.spec.Namespace
+	}
+	return s.namespace
 }
 
 // oneKind reports whether the target can mean no more than one kind.
@@ -117,7 +135,7 @@ func (s *Selection) checkKind(r kube.Resource) error {
 			"%s is cluster-scoped; take namespace, namespaceSelector and allNamespaces out of target", r.Kind)
 	case spec.All && s.deleting && r.IsContainer():
 		return kube.Failf(v1alpha1.ReasonInvalidSpec, "target.all never deletes a %s; use name or selector", r.Kind)
-	case spec.All && s.deleting && !r.Namespaced && !spec.IncludeClusterScoped && (spec.Namespace != "" || spec.NamespaceSelector != nil):
+	case spec.All && s.deleting && !r.Namespaced && !spec.IncludeClusterScoped && (s.limit() != "" || spec.NamespaceSelector != nil):
 		return kube.Failf(v1alpha1.ReasonInvalidSpec,
 			"%s is cluster-scoped, so all would delete every one, whatever the namespace; take it out of kinds, or set includeClusterScoped", r.Kind)
 	case s.names == nil && spec.Namespace == "" && s.guards.isSystem(namespace):
@@ -216,7 +234,7 @@ func (s *Selection) Excludes(r kube.Resource, o *kube.Object) Exclusion {
 	namespace, _ := s.Scope(r)
 	switch spec := s.spec; {
 	case namespace != "" && o.Namespace != namespace,
-		r.IsNamespace() && ((spec.Namespace != "" && o.Name != spec.Namespace) || !s.namespaces.Matches(labels.Set(o.Labels))):
+		r.IsNamespace() && ((s.limit() != "" && o.Name != s.limit()) || !s.namespaces.Matches(labels.Set(o.Labels))):
 		return Exclusion{Why: "its namespace is out of reach"}
 	case (s.names != nil && !s.names.Has(o.Name)) || (spec.UID != "" && o.UID != spec.UID):
 		return Exclusion{Why: "it is not the object that the target names"}
@@ -224,6 +242,8 @@ func (s *Selection) Excludes(r kube.Resource, o *kube.Object) Exclusion {
 		return Exclusion{Why: "it is a backup or a staged copy, which only its name selects"}
 	case !s.labels.Matches(labels.Set(o.Labels)):
 		return Exclusion{Why: "its labels do not match target.selector"}
+	case (spec.CreatedBefore != "" || spec.OlderThan != "") && !isKnown(o.Created):
+		return Exclusion{Why: "it has no creationTimestamp", notice: ageUnknown}
 	case spec.CreatedBefore != "" && !o.Created.Before(s.fence.Truncate(time.Second)): // A creationTimestamp is cut to seconds.
 		return Exclusion{Why: "it was created at " + o.Created.UTC().Format(time.RFC3339) + ", not before target.createdBefore"}
 	case s.predicate != nil && o.Verdict == nil:
