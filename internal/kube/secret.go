@@ -30,8 +30,9 @@ type SecretShape struct {
 	// Twins has a sorted list for each value that stands under several keys.
 	Twins [][]string
 	// Unreadable is true when there is a last-applied annotation that cannot be parsed.
-	Unreadable  bool
-	HelmRelease string
+	Unreadable bool
+	// HelmHistory names where Helm keeps the Secret's manifest, if it does.
+	HelmHistory string
 }
 
 // SecretKey says where one key stands.
@@ -81,7 +82,7 @@ func shapeOf(secret *corev1.Secret) *SecretShape {
 	shape := &SecretShape{
 		Type:        secret.Type,
 		Immutable:   secret.Immutable != nil && *secret.Immutable,
-		HelmRelease: secret.Annotations["meta.helm.sh/release-name"],
+		HelmHistory: helmHistory(secret.Annotations),
 	}
 	var applied map[string][][]byte
 	if annotation := secret.Annotations[corev1.LastAppliedConfigAnnotation]; annotation != "" {

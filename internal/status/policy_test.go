@@ -67,5 +67,12 @@ var _ = DescribeTable("The TTL", func(metadata string, applies bool) {
 	Entry("is ignored where Argo CD tracks by label", `labels: {app.kubernetes.io/instance: a}, managedFields: [{manager: argocd-controller}]`, false),
 	Entry("is ignored in a Flux HelmRelease", `labels: {helm.toolkit.fluxcd.io/name: a}`, false),
 	Entry("applies to a hook there", `labels: {helm.toolkit.fluxcd.io/name: a}, annotations: {helm.sh/hook: post-install}`, true),
+	Entry("is ignored on a Helm hook that a Kustomization applies",
+		`labels: {kustomize.toolkit.fluxcd.io/name: a}, annotations: {helm.sh/hook: post-install}`, false),
+	Entry("is ignored on an Argo CD hook that Helm installs",
+		`annotations: {meta.helm.sh/release-name: a, argocd.argoproj.io/hook: PostSync}`, false),
+	Entry("is ignored on an Argo CD hook in a Flux HelmRelease",
+		`labels: {helm.toolkit.fluxcd.io/name: a}, annotations: {argocd.argoproj.io/hook: PostSync}`, false),
+	Entry("applies to a Helm hook under Argo CD", `annotations: {argocd.argoproj.io/tracking-id: a, helm.sh/hook: post-install}`, true),
 	Entry("is ignored on a protected removal", `labels: {cleanup.excise.dev/protect: "true"}`, false),
 )

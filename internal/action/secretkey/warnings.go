@@ -20,9 +20,8 @@ func copies(o *kube.Object, taking []kube.SecretKey) []string {
 	if o.Secret.Unreadable {
 		warnings = append(warnings, unreadable)
 	}
-	if release := o.Secret.HelmRelease; release != "" {
-		warnings = append(warnings, fmt.Sprintf(
-			"the history of Helm release %s may still hold the value, and helm rollback would restore it; rotate the credential", release))
+	if o.Secret.HelmHistory != "" {
+		warnings = append(warnings, o.Secret.HelmHistory+" may still hold the value, and helm rollback would restore it; rotate the credential")
 	}
 	taken := map[string]bool{}
 	for _, key := range taking {
