@@ -60,15 +60,15 @@ func (e *Executor) sendBackedUp(ctx context.Context, s *Subject, step Step, insi
 	}
 	w := writeOf(s, step)
 	if w.Delete && w.Resource.IsContainer() {
-		inventory, err := inside.Get(ctx, e, s)
+		look, err := inside.Get(ctx, e, s)
 		if err != nil {
 			return nil, err
 		}
-		for _, content := range inventory.Objects {
+		for _, content := range look.Items {
 			w.Contents = append(w.Contents, backup.Write{Resource: *content.Resource, Object: content.Object, Delete: true})
 		}
-		if len(inventory.Gaps) > 0 {
-			w.Unseen = inventory.Gaps[0].Cause
+		if len(look.Gaps) > 0 {
+			w.Unseen = look.Gaps[0].Cause
 		}
 	}
 	step.Patch, step.Warnings = w.Patch, union(step.Warnings, unstored(w, step))
@@ -109,7 +109,7 @@ func unstored(w backup.Write, step Step) (warnings []string) {
 
 // replace takes keys off an immutable Secret by deleting it and creating it again.
 func (e *Executor) replace(ctx context.Context, s *Subject, step Step) (*kube.Object, error) {
-	if err := e.Diagnoser.CheckNoDependents(ctx, s.Object); err != nil {
+	if err := e.Usage.CheckNoDependents(ctx, s.Object); err != nil {
 		return nil, err
 	}
 	reply, err := e.Replacer.Replace(ctx, s.Object, step.Patch, e.DryRun)

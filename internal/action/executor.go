@@ -10,7 +10,9 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/usage"
 	"excise.dev/excise/internal/words"
 )
 
@@ -18,6 +20,8 @@ import (
 type Executor struct {
 	Planner   Planner
 	Client    *kube.Client
+	Reader    *inventory.Reader
+	Usage     *usage.Checker
 	Diagnoser *diagnose.Diagnoser
 	// Keeper is set if the spec asks for a backup, and Replacer if it lets immutable Secrets be replaced.
 	Keeper   *backup.Keeper
@@ -70,11 +74,11 @@ func (e *Executor) await(ctx context.Context, s *Subject, c Change, inside *Cont
 		s.diagnosis = e.Diagnoser.Examine(ctx, *s.Resource, s.Object, s.diagnosis)
 		return s.held(s.diagnosis).Note(c.Kept), nil
 	}
-	inventory, err := inside.Get(ctx, e, s)
+	look, err := inside.Get(ctx, e, s)
 	if err != nil {
 		return nil, err
 	}
-	return s.held(e.Diagnoser.Holding(ctx, inventory)).Note(c.Kept), nil
+	return s.held(e.Diagnoser.Holding(ctx, look)).Note(c.Kept), nil
 }
 
 // perform checks what a step requires, and sends it.

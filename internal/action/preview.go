@@ -10,6 +10,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -37,11 +38,11 @@ func (e *Executor) preview(ctx context.Context, s Subject, c Change, inside *Con
 	report := s.planned(e.Planner.Traits().Noun, accepted).Note(stays)
 	report.Effects = c.Effects()
 	if inside.ending && s.Resource.IsContainer() {
-		inventory, err := inside.Get(ctx, e, &s)
+		look, err := inside.Get(ctx, e, &s)
 		if err != nil {
 			return nil, err
 		}
-		report.Note(census(inventory))
+		report.Note(census(look))
 	}
 	if c.AwaitEnd && s.Object.Terminating() {
 		held, err := e.await(ctx, &s, c, inside)
@@ -56,9 +57,9 @@ func (e *Executor) preview(ctx context.Context, s Subject, c Change, inside *Con
 }
 
 // census counts by kind what would go with a container.
-func census(inventory diagnose.Inventory) string {
+func census(look *inventory.Inventory) string {
 	counts := map[string]int{}
-	for _, content := range Lasting(inventory) {
+	for _, content := range Lasting(look) {
 		counts[content.Resource.Kind]++
 	}
 	var parts []string
@@ -69,15 +70,15 @@ func census(inventory diagnose.Inventory) string {
 	if len(parts) == 0 {
 		text = "nothing was seen inside it"
 	}
-	if gaps := len(inventory.Gaps); gaps > 0 {
+	if gaps := len(look.Gaps); gaps > 0 {
 		text += "; " + words.Count(gaps, "kind") + " could not be listed"
 	}
 	return text
 }
 
 // Lasting returns what a container holds, less the Events, which come and go by themselves.
-func Lasting(inventory diagnose.Inventory) []diagnose.Content {
-	return slices.DeleteFunc(slices.Clone(inventory.Objects), func(c diagnose.Content) bool {
+func Lasting(look *inventory.Inventory) []inventory.Item {
+	return slices.DeleteFunc(slices.Clone(look.Items), func(c inventory.Item) bool {
 		return c.Resource.IsEvent()
 	})
 }

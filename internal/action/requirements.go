@@ -5,9 +5,10 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -17,32 +18,35 @@ var errOccupied = errors.New("the container is not seen to be empty")
 
 // Contents is what a container holds, listed at most once for each visit to it. The zero value is ready.
 type Contents struct {
-	inventory *diagnose.Inventory
-	of        *kube.Object
+	look *inventory.Inventory
+	of   *kube.Object
 	// ending is true once a dry run has found that the container would be deleted.
 	ending bool
 }
 
 // Get lists the contents, or returns kube.ErrStale if the container is no longer the one that was judged.
-func (c *Contents) Get(ctx context.Context, e *Executor, container *Subject) (diagnose.Inventory, error) {
+func (c *Contents) Get(ctx context.Context, e *Executor, container *Subject) (*inventory.Inventory, error) {
 	o := container.Object
-	if c.inventory != nil && c.of.Terminating() == o.Terminating() {
-		return *c.inventory, nil
+	if c.look != nil && c.of.Terminating() == o.Terminating() {
+		return c.look, nil
 	}
-	inventory, occupants := e.Diagnoser.ContentsAgain(ctx, *container.Resource, o, container.occupants)
+	look, occupants := e.Reader.ContentsAgain(ctx, container.Item(), container.occupants, time.Now())
 	if err := ctx.Err(); err != nil { // What has been seen is not the whole picture.
-		return diagnose.Inventory{}, err
+		return nil, err
 	}
-	if len(inventory.Objects) > 0 {
+	if gap := look.Gap(inventory.TooLarge); gap != nil {
+		return nil, gap.Cause
+	}
+	if len(look.Items) > 0 {
 		// Contents are found by the container's name, which may have passed to a new, live one since it was read.
 		if now, err := e.Client.Get(ctx, *container.Resource, o.Key(), kube.Detail{}); err != nil {
-			return diagnose.Inventory{}, err
+			return nil, err
 		} else if now.UID != o.UID || !maps.Equal(now.Labels, o.Labels) {
-			return diagnose.Inventory{}, kube.ErrStale
+			return nil, kube.ErrStale
 		}
 	}
-	c.inventory, c.of, container.occupants = &inventory, o, occupants
-	return inventory, nil
+	c.look, c.of, container.occupants = look, o, occupants
+	return look, nil
 }
 
 // check returns why a step may not be taken, or else the warnings about what it lets pass.
@@ -53,15 +57,15 @@ func (e *Executor) check(ctx context.Context, s *Subject, step Step, inside *Con
 	}
 	switch step.Requires {
 	case KeysUnused:
-		return e.Diagnoser.CheckKeysUnused(ctx, o, Among(step.Taking, o.Secret.DataKeys()), step.IfInUse)
+		return e.Usage.CheckKeysUnused(ctx, o, Among(step.Taking, o.Secret.DataKeys()), step.IfInUse)
 	case EmptiedUnused:
-		return e.Diagnoser.CheckEmptiedUnused(ctx, o, step.IfInUse)
+		return e.Usage.CheckEmptiedUnused(ctx, o, step.IfInUse)
 	case Unreferenced:
-		return e.Diagnoser.CheckUnreferenced(ctx, r, o, step.IfInUse)
+		return e.Usage.CheckUnreferenced(ctx, r, o, step.IfInUse)
 	case StorageUnused:
-		return e.Diagnoser.CheckStorageUnused(ctx, r, o, step.Taking, step.IfInUse)
+		return e.Usage.CheckStorageUnused(ctx, r, o, step.Taking, step.IfInUse)
 	case Unselected:
-		return e.Diagnoser.SelectedBy(ctx, r, o, step.Taking), nil
+		return e.Usage.SelectedBy(ctx, r, o, step.Taking), nil
 	case SeenEmpty, NothingSeenInside:
 		return e.checkEmpty(ctx, s, step, inside)
 	default:
@@ -77,14 +81,14 @@ func (e *Executor) checkEmpty(ctx context.Context, s *Subject, step Step, inside
 		return nil, kube.Failf(v1alpha1.ReasonContentsRemain, "%s goes only once the %s is terminating and empty; delete it first",
 			words.List(step.Taking), s.Resource.Kind)
 	}
-	inventory, err := inside.Get(ctx, e, s)
+	look, err := inside.Get(ctx, e, s)
 	if err != nil {
 		return nil, err
 	}
-	if len(inventory.Objects) > 0 {
+	if len(look.Items) > 0 {
 		return nil, errOccupied
 	}
-	for _, gap := range inventory.Gaps {
+	for _, gap := range look.Gaps {
 		// Where Kubernetes has taken its own finalizer off, it has vouched for what the account may not see.
 		vouched := step.Requires == NothingSeenInside && (gap.Cause.Reason == v1alpha1.ReasonForbidden || gap.Cause.Reason == v1alpha1.ReasonUnknownKind)
 		switch {
@@ -99,13 +103,13 @@ func (e *Executor) checkEmpty(ctx context.Context, s *Subject, step Step, inside
 
 // occupied reports a container that keeps its finalizer for what it holds.
 func (e *Executor) occupied(ctx context.Context, s *Subject, c Change, step Step, inside *Contents) (*Report, error) {
-	inventory, err := inside.Get(ctx, e, s)
+	look, err := inside.Get(ctx, e, s)
 	if err != nil {
 		return nil, err
 	}
-	report := s.held(e.Diagnoser.Holding(ctx, inventory)).Note(staysUntilEmpty(step))
+	report := s.held(e.Diagnoser.Holding(ctx, look)).Note(staysUntilEmpty(step))
 	report.Reason = v1alpha1.ReasonContentsRemain
-	if len(inventory.Objects) == 0 && !slices.ContainsFunc(inventory.Gaps, func(gap diagnose.Gap) bool { return gap.Cause.Reason != v1alpha1.ReasonAPIUnavailable }) {
+	if len(look.Items) == 0 && !slices.ContainsFunc(look.Gaps, func(gap inventory.Gap) bool { return gap.Cause.Reason != v1alpha1.ReasonAPIUnavailable }) {
 		report.Reason = v1alpha1.ReasonAPIUnavailable // All that is in the way is a list which may work next time.
 	}
 	if !c.AwaitEnd {

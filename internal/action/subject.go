@@ -11,6 +11,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -43,7 +44,7 @@ type Subject struct {
 	// unconfirmed are the names that writes with a lost reply would have removed.
 	unconfirmed []string
 	diagnosis   *diagnose.Diagnosis
-	occupants   *diagnose.Occupants
+	occupants   *inventory.Occupants
 }
 
 // OwnerFacts is what was seen of an object's owners.
@@ -72,6 +73,11 @@ type Report struct {
 
 // Ref identifies the object.
 func (s *Subject) Ref() v1alpha1.ObjectReference { return s.Resource.Ref(s.Object) }
+
+// Item is the object as it was last seen.
+func (s *Subject) Item() inventory.Item {
+	return inventory.Item{Resource: s.Resource, Object: s.Object}
+}
 
 // Changed reports whether a write was seen to land.
 func (s *Subject) Changed() bool { return len(s.Removed) > 0 || s.Deletion != nil }

@@ -6,13 +6,13 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/usage"
 	"excise.dev/excise/internal/words"
 )
 
@@ -80,7 +80,7 @@ func (a *attempt) acceptable(ctx context.Context, live *unstructured.Unstructure
 func (a *attempt) send(ctx context.Context, live, next *unstructured.Unstructured, added []field) ([]byte, error) {
 	switch {
 	case a.Replaced && isImmutable(live):
-		if err := diagnose.New(a.client, time.Now).CheckNoDependents(ctx, &kube.Object{Namespace: live.GetNamespace(), Name: live.GetName(), UID: live.GetUID()}); err != nil {
+		if err := usage.New(inventory.NewInteractive(a.client), nil).CheckNoDependents(ctx, &kube.Object{Namespace: live.GetNamespace(), Name: live.GetName(), UID: live.GetUID()}); err != nil {
 			return nil, err
 		}
 		a.warnf("it is immutable, so it is deleted and created again")

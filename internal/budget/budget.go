@@ -44,12 +44,25 @@ func (b *Budget) Open(namespace string) *Holding { return &Holding{budget: b, na
 
 // Request asks to hold this much from now on. If that is refused, the holding stays as it was.
 func (h *Holding) Request(bytes int64) error {
+	return h.request(func(int64) int64 { return bytes })
+}
+
+// Add asks to hold this much more.
+func (h *Holding) Add(bytes int64) error {
+	return h.request(func(held int64) int64 { return held + bytes })
+}
+
+// Release gives back a part of what is held.
+func (h *Holding) Release(bytes int64) { _ = h.Add(-bytes) } // Less is always granted.
+
+func (h *Holding) request(wanted func(held int64) int64) error {
 	b := h.budget
 	if b == nil {
 		return nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	bytes := wanted(h.bytes)
 	switch more := bytes - h.bytes; {
 	case more <= 0 || bytes <= smallHolding:
 	case b.held[h.namespace]+more > b.perNamespace:

@@ -9,6 +9,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -25,7 +26,7 @@ func (p *plugin) diagnoser(cmd *cobra.Command) (*diagnose.Diagnoser, error) {
 	if err != nil {
 		return nil, err
 	}
-	return diagnose.NewInteractive(client).WithGuards(p.guards(client)), nil
+	return diagnose.NewInteractive(inventory.NewInteractive(client)).WithGuards(p.guards(client)), nil
 }
 
 // heldObject is an item of what stuck and why print as JSON or YAML.
@@ -43,9 +44,9 @@ func (p *plugin) printReport(output format, report *diagnose.Report, objects []*
 		for _, n := range objects {
 			items = append(items, heldObject{n.Ref(), metav1.NewTime(n.Object.Deleted), n.Blockers()})
 		}
-		return p.printData(output, newReport(items, diagnose.Unseen(report.Gaps, false)))
+		return p.printData(output, newReport(items, inventory.Unseen(report.Gaps, false)))
 	}
-	defer p.warnUnseen(diagnose.Unseen(report.Gaps, true))
+	defer p.warnUnseen(inventory.Unseen(report.Gaps, true))
 	if output == formatText {
 		printText()
 		return nil
@@ -76,13 +77,13 @@ func removalFor(remedy *diagnose.Remedy) v1alpha1.Removal {
 // commandFor is a remedy as a command line, which shows a preview and asks.
 func commandFor(remedy *diagnose.Remedy) string {
 	if len(remedy.Finalizers) == 0 {
-		command := "kubectl excise delete " + argumentsFor(remedy.Content)
+		command := "kubectl excise delete " + argumentsFor(remedy.Item)
 		if remedy.Force {
 			command += " --grace-period 0"
 		}
 		return command
 	}
-	command := "kubectl excise finalizers " + argumentsFor(remedy.Content)
+	command := "kubectl excise finalizers " + argumentsFor(remedy.Item)
 	if remedy.Contents {
 		command += " --include-contents"
 	}
@@ -118,7 +119,7 @@ func nextCommand(cause *diagnose.Cause, remedies []*diagnose.Remedy) string {
 }
 
 // argumentsFor names an object on a command line.
-func argumentsFor(c diagnose.Content) string {
+func argumentsFor(c inventory.Item) string {
 	r := c.Resource
 	typed := strings.ToLower(r.Kind)
 	switch {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/leftovers"
 	"excise.dev/excise/internal/words"
 )
@@ -60,9 +60,9 @@ func (p *plugin) printLeftovers(output format, found *leftovers.Report) error {
 		for _, t := range found.Traces {
 			items = append(items, finding{Target: t.Ref(), Places: t.Places()})
 		}
-		return p.printData(output, newReport(items, diagnose.Unseen(found.Gaps, false)))
+		return p.printData(output, newReport(items, inventory.Unseen(found.Gaps, false)))
 	}
-	p.warnUnseen(diagnose.Unseen(found.Gaps, true))
+	p.warnUnseen(inventory.Unseen(found.Gaps, true))
 	if len(found.Traces) == 0 {
 		p.log.linef("Nothing was found under %s.", found.Domain)
 		if output == formatManifest {

@@ -122,7 +122,7 @@ func (p *plugin) printRootCause(group *diagnose.RootCause, manifestCommand strin
 	if several {
 		next = manifestCommand
 	} else if next == "" {
-		next = "kubectl excise why " + argumentsFor(group.Held[0].Content)
+		next = "kubectl excise why " + argumentsFor(group.Held[0].Item)
 	}
 	p.out.linef("%s: %s", bold(title), red(words.Clip(problemOf(cause), problemLength)))
 	p.out.linef("  holds %s for %s: %s", words.Count(len(group.Held), "object"), age(group.Since), describeHeld(group.Held))

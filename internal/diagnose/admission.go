@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -20,7 +21,7 @@ const quoted = 1000
 
 // configurations reads either kind of webhook configuration; the fields used here are the same in both.
 func (d *Diagnoser) configurations(ctx context.Context, r kube.Resource) ([]admissionv1.ValidatingWebhookConfiguration, error) {
-	return remember(&d.memo, r.Kind, func() (all []admissionv1.ValidatingWebhookConfiguration, err error) {
+	return inventory.Remember(d.reader, r.Kind, func() (all []admissionv1.ValidatingWebhookConfiguration, err error) {
 		err = kube.ListAs(ctx, d.client, r, "", func(c *admissionv1.ValidatingWebhookConfiguration) { all = append(all, *c) })
 		return all, err
 	})
@@ -28,7 +29,7 @@ func (d *Diagnoser) configurations(ctx context.Context, r kube.Resource) ([]admi
 
 // admissionKind finds a kind of admissionregistration.k8s.io in whichever version the server offers it.
 func (d *Diagnoser) admissionKind(ctx context.Context, kind string) (kube.Resource, bool) {
-	catalog, _ := d.catalog(ctx)
+	catalog, _ := d.reader.Catalog(ctx)
 	for _, served := range catalog.Kinds {
 		if r := served.Versions[0]; r.Group == admissionv1.GroupName && r.Kind == kind {
 			return r, true
@@ -115,7 +116,7 @@ func (d *Diagnoser) mutators(ctx context.Context, r kube.Resource, o *kube.Objec
 }
 
 // suspects names what could refuse a controller's update although no refusal of this account's was seen.
-func (d *Diagnoser) suspects(ctx context.Context, c Content) []Cause {
+func (d *Diagnoser) suspects(ctx context.Context, c inventory.Item) []Cause {
 	var causes []Cause
 	for _, blocker := range d.admitters(ctx, *c.Resource, c.Object, kube.ValidatingWebhooks, kube.Policies.Kind,
 		"can refuse the update with which Kubernetes takes its finalizer off; if the object stays, check whether it does") {
@@ -140,7 +141,7 @@ func (d *Diagnoser) admitters(ctx context.Context, r kube.Resource, o *kube.Obje
 		}
 	}
 	// Both kinds of policy have the same matchConstraints.
-	policies, _ := remember(&d.memo, policyKind, func() (all []admissionv1.ValidatingAdmissionPolicy, err error) {
+	policies, _ := inventory.Remember(d.reader, policyKind, func() (all []admissionv1.ValidatingAdmissionPolicy, err error) {
 		if kind, served := d.admissionKind(ctx, policyKind); served {
 			err = kube.ListAs(ctx, d.client, kind, "", func(p *admissionv1.ValidatingAdmissionPolicy) { all = append(all, *p) })
 		}
@@ -169,7 +170,7 @@ func (d *Diagnoser) selected(ctx context.Context, o *kube.Object, namespaces, ob
 	if o == nil || o.Namespace == "" {
 		return matches(objects, o)
 	}
-	namespace, _ := remember(&d.memo, o.Namespace, func() (*kube.Object, error) {
+	namespace, _ := inventory.Remember(d.reader, o.Namespace, func() (*kube.Object, error) {
 		return d.client.Get(ctx, kube.Namespaces, types.NamespacedName{Name: o.Namespace}, kube.Detail{})
 	})
 	return matches(objects, o) && matches(namespaces, namespace)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -19,15 +20,15 @@ const (
 	roleInLive = "inside"
 )
 
-func (i Inventory) isLive() bool {
-	return i.container.Object != nil && !i.container.Object.Terminating()
+func isOfLive(i *inventory.Inventory) bool {
+	return i.Container.Object != nil && !i.Container.Object.Terminating()
 }
 
-// hiddenKinds are those that the account may not list.
-func (i Inventory) hiddenKinds() (kinds []kube.Resource) {
+// forbiddenKinds are those that the account may not list.
+func forbiddenKinds(i *inventory.Inventory) (kinds []kube.Resource) {
 	for _, gap := range i.Gaps {
-		if len(gap.versions) > 0 && isHidden(gap.Cause) {
-			kinds = append(kinds, gap.versions[0])
+		if len(gap.Versions) > 0 && gap.Class == inventory.Forbidden {
+			kinds = append(kinds, gap.Versions[0])
 		}
 	}
 	return kinds
@@ -36,22 +37,22 @@ func (i Inventory) hiddenKinds() (kinds []kube.Resource) {
 func isLive(p prerequisite) bool { return !p.Object.Terminating() }
 
 // inside looks into a container.
-func (d *Diagnoser) inside(ctx context.Context, inventory Inventory) findings {
+func (d *Diagnoser) inside(ctx context.Context, look *inventory.Inventory) findings {
 	var (
 		f      findings
-		unseen []Gap
+		unseen []inventory.Gap
 	)
-	for _, gap := range inventory.Gaps {
+	for _, gap := range look.Gaps {
 		f.causes = append(f.causes, causesOf(gap.Cause)...)
 		if len(gap.Cause.Blockers) == 0 {
 			unseen = append(unseen, gap)
 		}
 	}
 	role, podsFirst := roleInLive, false
-	if !inventory.isLive() {
-		role, podsFirst = roleInside, inventory.HasPods()
+	if !isOfLive(look) {
+		role, podsFirst = roleInside, look.Has(kube.Pods)
 	}
-	for _, c := range inventory.Objects {
+	for _, c := range look.Items {
 		if c.Unconvertible != nil {
 			f.causes = append(f.causes, causesOf(c.Unconvertible)...)
 		}
@@ -64,10 +65,10 @@ func (d *Diagnoser) inside(ctx context.Context, inventory Inventory) findings {
 	})
 
 	remaining := ""
-	if c := inventory.container; c.Object != nil && c.Object.Terminating() && d.isOverdue(c.Object) {
+	if c := look.Container; c.Object != nil && c.Object.Terminating() && d.isOverdue(c.Object) {
 		f.causes = append(f.causes, d.probeEachKind(ctx, f.doomed, probeDelete)...)
 		if !c.Resource.Is(kube.CRDs) {
-			remaining = d.askController(ctx, inventory, &f)
+			remaining = d.askController(ctx, look, &f)
 		}
 	}
 	if len(unseen) > 0 {
@@ -83,8 +84,8 @@ func (d *Diagnoser) inside(ctx context.Context, inventory Inventory) findings {
 
 // askController adds to f what only the namespace controller knows: that admission refuses it in particular, or
 // that it has not come round. It returns what the controller last counted inside, as the start of a message.
-func (d *Diagnoser) askController(ctx context.Context, inventory Inventory, f *findings) (remaining string) {
-	o := inventory.container.Object
+func (d *Diagnoser) askController(ctx context.Context, look *inventory.Inventory, f *findings) (remaining string) {
+	o := look.Container.Object
 	namespace, err := kube.GetAs[corev1.Namespace](ctx, d.client, kube.Namespaces, o.Key())
 	if err != nil || namespace.UID != o.UID || !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) {
 		return ""
@@ -96,14 +97,14 @@ func (d *Diagnoser) askController(ctx context.Context, inventory Inventory, f *f
 		case condition.Type == corev1.NamespaceContentRemaining, condition.Type == corev1.NamespaceFinalizersRemaining:
 			_, counts, _ := strings.Cut(condition.Message, ": ") // It has only kinds or finalizers, and numbers.
 			remaining = "the namespace reports " + counts + "; " + remaining
-		case condition.Type == corev1.NamespaceDeletionContentFailure && (undeleted || len(inventory.Gaps) > 0):
-			for _, failure := range kube.Reported(condition.Message, inventory.hiddenKinds()) {
+		case condition.Type == corev1.NamespaceDeletionContentFailure && (undeleted || len(look.Gaps) > 0):
+			for _, failure := range kube.Reported(condition.Message, forbiddenKinds(look)) {
 				f.causes = append(f.causes, d.confirm(ctx, failure, f.doomed)...)
 			}
 		}
 	}
-	podsSeenGone := !inventory.HasPods() && !slices.ContainsFunc(inventory.Gaps, func(g Gap) bool { return g.IsOf(kube.Pods) })
-	if len(f.causes) == 0 && podsSeenGone && (undeleted || len(inventory.Objects)+len(inventory.Gaps) == 0) {
+	podsSeenGone := !look.Has(kube.Pods) && !slices.ContainsFunc(look.Gaps, func(g inventory.Gap) bool { return g.IsOf(kube.Pods) })
+	if len(f.causes) == 0 && podsSeenGone && (undeleted || len(look.Items)+len(look.Gaps) == 0) {
 		f.doomed = slices.DeleteFunc(f.doomed, isLive) // They are not to blame.
 		f.causes = append(f.causes, Cause{Blocker: v1alpha1.Blocker{Kind: kube.Namespaces.Kind, Name: o.Name,
 			Message: "it waits for the namespace controller; that sleeps for half the longest grace period of the Pods that it had, " +
@@ -123,7 +124,7 @@ func (d *Diagnoser) confirm(ctx context.Context, failure *kube.Failure, contents
 	case failure.Reason == v1alpha1.ReasonTooLarge: // Deleting writes only an object that has a finalizer.
 		for _, c := range contents {
 			if isLive(c) && len(c.Object.Finalizers) > 0 && len(failure.Blockers) < namedObjects {
-				failure = failure.With(c.blocker("Kubernetes has not deleted it, and reports that an object is too large to be written again; " +
+				failure = failure.With(c.Blocker("Kubernetes has not deleted it, and reports that an object is too large to be written again; " +
 					"if this is the one, patch a large field or annotation out of it"))
 			}
 		}

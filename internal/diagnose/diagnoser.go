@@ -1,4 +1,4 @@
-// Package diagnose finds out why an object is still there, and who refers to it. It reads as the removal's account
+// Package diagnose finds out why an object is still there. It reads as the removal's account
 // or the plugin's user, and gives what it can where they may see less. It changes nothing: its only writes are dry runs.
 package diagnose
 
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -29,9 +30,6 @@ const namedObjects = 8
 
 // effort is what a diagnosis may cost.
 type effort struct {
-	// lists is how many kinds are listed at once, and patience how long a list may go without a page.
-	lists    int
-	patience time.Duration
 	// probes is how many objects get a dry run of their own, besides the first of each kind and namespace.
 	probes int32
 	// thorough has admission asked at once, and about any finalizer, not only those of Kubernetes.
@@ -50,7 +48,7 @@ type Diagnoser struct {
 	guards          Guards
 	effort          effort
 	now             func() time.Time
-	memo            sync.Map
+	reader          *inventory.Reader
 	surveys, probes atomic.Int32
 	// These are gathered for a Report. refused has the kinds on which the account may not send a probe.
 	swept   *swept
@@ -59,13 +57,13 @@ type Diagnoser struct {
 }
 
 // New returns a diagnoser for a removal, which shares the server with others and asks again and again.
-func New(client *kube.Client, now func() time.Time) *Diagnoser {
-	return &Diagnoser{client: client, now: now, effort: effort{lists: 4, patience: time.Minute, probes: 16}}
+func New(reader *inventory.Reader, now func() time.Time) *Diagnoser {
+	return &Diagnoser{client: reader.Client, reader: reader, now: now, effort: effort{probes: 16}}
 }
 
 // NewInteractive returns a diagnoser for a person, who asks once and waits for the answer.
-func NewInteractive(client *kube.Client) *Diagnoser {
-	return &Diagnoser{client: client, now: time.Now, effort: effort{lists: 16, patience: 10 * time.Second, probes: 200, thorough: true}}
+func NewInteractive(reader *inventory.Reader) *Diagnoser {
+	return &Diagnoser{client: reader.Client, reader: reader, now: time.Now, effort: effort{probes: 200, thorough: true}}
 }
 
 // WithGuards lets d send dry runs for the objects that the guards do not protect, and returns d.
@@ -87,12 +85,12 @@ type Diagnosis struct {
 	// It stands until it expires or, after a short rest, until the object leaves this version.
 	rested, expires time.Time
 	version         string
-	occupants       *Occupants
+	occupants       *inventory.Occupants
 }
 
 // Examine diagnoses a terminating object. It returns previous while another survey or probe is not yet in order.
 func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object, previous *Diagnosis) *Diagnosis {
-	c, start := Content{Resource: &r, Object: o}, d.now()
+	c, start := inventory.Item{Resource: &r, Object: o}, d.now()
 	surveys := r.IsContainer() || awaitsDependents(o)
 	if previous != nil && start.Before(previous.expires) && (previous.version == o.ResourceVersion || start.Before(previous.rested)) {
 		return previous
@@ -105,15 +103,15 @@ func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object
 	}
 	var (
 		f         findings
-		occupants *Occupants
+		occupants *inventory.Occupants
 	)
 	if previous != nil {
 		occupants = previous.occupants
 	}
 	if r.IsContainer() {
-		var inventory Inventory
-		inventory, occupants = d.ContentsAgain(ctx, r, o, occupants)
-		f = d.nearby(ctx, c, d.inside(ctx, inventory))
+		var look *inventory.Inventory
+		look, occupants = d.reader.ContentsAgain(ctx, c, occupants, start)
+		f = d.nearby(ctx, c, d.inside(ctx, look))
 	} else {
 		f = d.investigate(ctx, c)
 	}
@@ -131,10 +129,10 @@ func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object
 }
 
 // Holding says what keeps a container with this inventory or, for one that is live, what it holds.
-func (d *Diagnoser) Holding(ctx context.Context, inventory Inventory) *Diagnosis {
-	found := d.summarize(ctx, d.inside(ctx, inventory))
+func (d *Diagnoser) Holding(ctx context.Context, look *inventory.Inventory) *Diagnosis {
+	found := d.summarize(ctx, d.inside(ctx, look))
 	found.Partial = true
-	if inventory.isLive() && found.Reason == v1alpha1.ReasonStillTerminating {
+	if isOfLive(look) && found.Reason == v1alpha1.ReasonStillTerminating {
 		found.Reason = v1alpha1.ReasonContentsRemain
 	}
 	return found
@@ -144,12 +142,12 @@ func (d *Diagnoser) Holding(ctx context.Context, inventory Inventory) *Diagnosis
 func (d *Diagnoser) summarize(ctx context.Context, f findings) *Diagnosis {
 	causes := f.causes
 	for _, user := range f.users {
-		causes = append(causes, Cause{Blocker: user.blocker(user.role)})
+		causes = append(causes, Cause{Blocker: user.Blocker(user.role)})
 	}
 	for _, doomed := range f.doomed[:min(len(f.doomed), namedObjects)] {
-		causes = append(causes, Cause{Blocker: doomed.blocker(doomed.describe())})
+		causes = append(causes, Cause{Blocker: doomed.Blocker(doomed.describe())})
 		if doomed.Object.Terminating() {
-			causes = append(causes, d.nearby(ctx, doomed.Content, findings{}).causes...)
+			causes = append(causes, d.nearby(ctx, doomed.Item, findings{}).causes...)
 		}
 	}
 	// The message quotes the first blocker, so the weightiest goes there.

@@ -8,6 +8,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -25,7 +26,7 @@ const (
 
 // Backing says whether anything stands behind a Service.
 func (d *Diagnoser) Backing(ctx context.Context, key types.NamespacedName) Backing {
-	backing, _ := remember(&d.memo, key.String(), func() (Backing, error) { return d.backing(ctx, key), nil })
+	backing, _ := inventory.Remember(d.reader, key.String(), func() (Backing, error) { return d.backing(ctx, key), nil })
 	return backing
 }
 

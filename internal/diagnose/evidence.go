@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/pattern"
 )
@@ -31,7 +32,7 @@ type latestWrites struct {
 }
 
 // note reads the object's body, since kube.Object keeps no times, and leaves out who only writes a status.
-func (l *latestWrites) note(c Content) {
+func (l *latestWrites) note(c inventory.Item) {
 	object, err := kube.BodyAs[struct {
 		Metadata struct {
 			ManagedFields []struct {
@@ -57,7 +58,7 @@ func (l *latestWrites) note(c Content) {
 }
 
 // evidence states what was seen of a finalizer's owner. Whether that is gone for good is for a person to judge.
-func (d *Diagnoser) evidence(ctx context.Context, finalizer string, holders []Content) []string {
+func (d *Diagnoser) evidence(ctx context.Context, finalizer string, holders []inventory.Item) []string {
 	var (
 		lines   []string
 		writers []kube.Writer

@@ -5,12 +5,20 @@ import (
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/pattern"
+	"excise.dev/excise/internal/usage"
 	"excise.dev/excise/internal/words"
+)
+
+// The finalizers with which Kubernetes keeps a container until it is empty.
+const (
+	NamespaceFinalizer = "kubernetes"
+	CRDFinalizer       = apiextensionsv1.CustomResourceCleanupFinalizer
 )
 
 // OfKubernetes reports whether Kubernetes itself uses the finalizer to protect data or infrastructure.
@@ -32,8 +40,8 @@ var releasedWhen = map[string]string{
 	CRDFinalizer:                     "nothing is left inside",
 	metav1.FinalizerDeleteDependents: "the dependents are gone",
 	metav1.FinalizerOrphanDependents: "the dependents are released",
-	ClaimProtection:                  "nothing uses the volume",
-	VolumeProtection:                 "nothing uses the volume",
+	usage.ClaimProtection:            "nothing uses the volume",
+	usage.VolumeProtection:           "nothing uses the volume",
 	batchv1.JobTrackingFinalizer:     "the Job has counted the Pod",
 }
 

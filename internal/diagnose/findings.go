@@ -9,7 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/usage"
 )
 
 // The kinds of blocker that are no objects.
@@ -33,7 +35,7 @@ type Cause struct {
 	Evidence  []string
 	Remedy    *Remedy
 	// about is the object that the remedy acts on, where it is known already.
-	about Content
+	about inventory.Item
 	// inRing marks a member of a ring. The one at which to break it is Permanent.
 	inRing bool
 }
@@ -74,7 +76,7 @@ func distinct(causes []Cause) []Cause {
 
 // prerequisite is an object that must go before another can. Its role says why.
 type prerequisite struct {
-	Content
+	inventory.Item
 	role string
 }
 
@@ -90,10 +92,10 @@ type findings struct {
 func (f findings) isEmpty() bool { return len(f.causes)+len(f.doomed)+len(f.users) == 0 }
 
 // investigate looks into a terminating object.
-func (d *Diagnoser) investigate(ctx context.Context, c Content) findings {
+func (d *Diagnoser) investigate(ctx context.Context, c inventory.Item) findings {
 	var f findings
 	if c.Resource.IsContainer() {
-		f = d.inside(ctx, d.Contents(ctx, *c.Resource, c.Object))
+		f = d.inside(ctx, d.contents(ctx, c))
 	} else if awaitsDependents(c.Object) {
 		f = d.dependents(ctx, c)
 	}
@@ -101,9 +103,12 @@ func (d *Diagnoser) investigate(ctx context.Context, c Content) findings {
 }
 
 // nearby adds to f what can be learnt without a survey.
-func (d *Diagnoser) nearby(ctx context.Context, c Content, f findings) findings {
+func (d *Diagnoser) nearby(ctx context.Context, c inventory.Item, f findings) findings {
 	o := c.Object
-	f.users, _ = d.storageUsers(ctx, *c.Resource, o, o.Finalizers) // What cannot be seen is not named.
+	users, _ := usage.New(d.reader, nil).StorageUsers(ctx, *c.Resource, o, o.Finalizers) // What cannot be seen is not named.
+	for _, user := range users {
+		f.users = append(f.users, prerequisite{user.Item, user.Role})
+	}
 	waitsForNode := c.Resource.Is(kube.Pods) && o.GraceSeconds > 0
 	if waitsForNode {
 		f.causes = append(f.causes, d.node(ctx, c)...)
@@ -124,19 +129,13 @@ func (d *Diagnoser) nearby(ctx context.Context, c Content, f findings) findings 
 	return f
 }
 
-func (d *Diagnoser) readNode(ctx context.Context, name string) (*corev1.Node, error) {
-	return remember(&d.memo, name, func() (*corev1.Node, error) {
-		return kube.GetAs[corev1.Node](ctx, d.client, kube.Nodes, types.NamespacedName{Name: name})
-	})
-}
-
 // nodeOf returns the node of a Pod, if it has one, and what is seen to be wrong with that.
 func (d *Diagnoser) nodeOf(ctx context.Context, o *kube.Object) (name, trouble string) {
 	pod, err := kube.GetAs[corev1.Pod](ctx, d.client, kube.Pods, o.Key())
 	if err != nil || pod.UID != o.UID || pod.Spec.NodeName == "" {
 		return "", ""
 	}
-	node, err := d.readNode(ctx, pod.Spec.NodeName)
+	node, err := inventory.Get[corev1.Node](ctx, d.reader, kube.Nodes, types.NamespacedName{Name: pod.Spec.NodeName})
 	if errors.Is(err, kube.ErrNotFound) {
 		trouble = "does not exist"
 	} else if err == nil && !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
@@ -148,7 +147,7 @@ func (d *Diagnoser) nodeOf(ctx context.Context, o *kube.Object) (name, trouble s
 }
 
 // node names the node whose kubelet a terminating Pod waits for.
-func (d *Diagnoser) node(ctx context.Context, pod Content) []Cause {
+func (d *Diagnoser) node(ctx context.Context, pod inventory.Item) []Cause {
 	name, trouble := d.nodeOf(ctx, pod.Object)
 	if name == "" {
 		return nil

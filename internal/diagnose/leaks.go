@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -67,7 +68,7 @@ func storageOf(source corev1.PersistentVolumeSource) string {
 }
 
 // leaks reads the body that Leaks needs, and gives sentences.
-func (d *Diagnoser) leaks(ctx context.Context, c Content) (notes []string) {
+func (d *Diagnoser) leaks(ctx context.Context, c inventory.Item) (notes []string) {
 	if !c.Resource.Is(kube.Services) && !c.Resource.Is(kube.Volumes) {
 		return nil
 	}

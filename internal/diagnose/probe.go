@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -38,11 +39,11 @@ type probed struct {
 
 // probeEachKind probes the first live object of each kind, side by side, since a webhook can hang for each.
 func (d *Diagnoser) probeEachKind(ctx context.Context, objects []prerequisite, kind probeKind) []Cause {
-	var samples []Content
+	var samples []inventory.Item
 	sampled := map[*kube.Resource]bool{}
 	for _, p := range objects {
-		if !sampled[p.Resource] && isLive(p) && d.mayProbe(ctx, p.Content, kind) {
-			sampled[p.Resource], samples = true, append(samples, p.Content)
+		if !sampled[p.Resource] && isLive(p) && d.mayProbe(ctx, p.Item, kind) {
+			sampled[p.Resource], samples = true, append(samples, p.Item)
 		}
 	}
 	causes := make([][]Cause, len(samples))
@@ -56,11 +57,11 @@ func (d *Diagnoser) probeEachKind(ctx context.Context, objects []prerequisite, k
 
 // probe returns what refuses the write. The first answer for a kind in a namespace stands for the others where it
 // was that nothing answers or that the account may not ask, and once the probes of this diagnoser are used up.
-func (d *Diagnoser) probe(ctx context.Context, c Content, kind probeKind) []Cause {
+func (d *Diagnoser) probe(ctx context.Context, c inventory.Item, kind probeKind) []Cause {
 	if !d.mayProbe(ctx, c, kind) {
 		return nil
 	}
-	answer, _ := remember(&d.memo, string(kind)+" "+c.Resource.GroupResource().String()+" "+c.Object.Namespace, func() (probed, error) {
+	answer, _ := inventory.Remember(d.reader, string(kind)+" "+c.Resource.GroupResource().String()+" "+c.Object.Namespace, func() (probed, error) {
 		return probed{c.Object.UID, d.dryRun(ctx, c, kind)}, nil
 	})
 	failure := answer.failure
@@ -68,7 +69,7 @@ func (d *Diagnoser) probe(ctx context.Context, c Content, kind probeKind) []Caus
 	if answer.uid != c.Object.UID && !shared && d.probes.Add(1) <= d.effort.probes {
 		failure = d.dryRun(ctx, c, kind)
 	}
-	if failure != nil && isHidden(failure) {
+	if failure != nil && inventory.IsForbidden(failure) {
 		d.refused.Store(c.Resource.GroupResource(), true)
 	}
 	if failure == nil || !slices.Contains([]v1alpha1.Reason{
@@ -77,13 +78,13 @@ func (d *Diagnoser) probe(ctx context.Context, c Content, kind probeKind) []Caus
 		return nil
 	}
 	if len(failure.Blockers) == 0 {
-		return []Cause{{Blocker: c.blocker(failure.Message), Reason: failure.Reason, Permanent: true}}
+		return []Cause{{Blocker: c.Blocker(failure.Message), Reason: failure.Reason, Permanent: true}}
 	}
 	return causesOf(failure)
 }
 
 // unasked is the gap that the probes leave which the account was not allowed to send.
-func (d *Diagnoser) unasked() []Gap {
+func (d *Diagnoser) unasked() []inventory.Gap {
 	var kinds []string
 	for kind := range d.refused.Range {
 		kinds = append(kinds, fmt.Sprint(kind))
@@ -92,17 +93,17 @@ func (d *Diagnoser) unasked() []Gap {
 		return nil
 	}
 	slices.Sort(kinds)
-	return []Gap{{Cause: kube.Failf(v1alpha1.ReasonForbidden,
+	return []inventory.Gap{{Class: inventory.Forbidden, Cause: kube.Failf(v1alpha1.ReasonForbidden,
 		"whether admission refuses changes to %s: it is asked by a dry run, which your account may not send", words.List(kinds))}}
 }
 
-func (d *Diagnoser) mayProbe(ctx context.Context, c Content, kind probeKind) bool {
+func (d *Diagnoser) mayProbe(ctx context.Context, c inventory.Item, kind probeKind) bool {
 	// An aggregated API may ignore dryRun, and really write.
 	return !c.Resource.Aggregated && c.Unconvertible == nil && d.protection(ctx, c, kind == probeDelete) == ""
 }
 
 // protection says why an object may not be written to, or "" if it may.
-func (d *Diagnoser) protection(ctx context.Context, c Content, deleting bool) string {
+func (d *Diagnoser) protection(ctx context.Context, c inventory.Item, deleting bool) string {
 	if d.guards == nil {
 		return "there are no guards to ask"
 	}
@@ -113,7 +114,7 @@ func (d *Diagnoser) protection(ctx context.Context, c Content, deleting bool) st
 	return why
 }
 
-func (d *Diagnoser) dryRun(ctx context.Context, c Content, kind probeKind) *kube.Failure {
+func (d *Diagnoser) dryRun(ctx context.Context, c inventory.Item, kind probeKind) *kube.Failure {
 	r, o := *c.Resource, c.Object
 	var err error
 	switch {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -19,7 +20,7 @@ const mostByUID = 20
 
 // Remedy is the narrowest removal that ends a cause. Without an Object no removal can, and it has only Notes.
 type Remedy struct {
-	Content
+	inventory.Item
 	// Finalizers are taken off the object or, with Contents, off what it holds. Without any, the object is deleted.
 	Finalizers []string
 	Contents   bool
@@ -45,9 +46,9 @@ func (d *Diagnoser) prescribe(ctx context.Context, tops []*Node, old func(*kube.
 			switch {
 			case cause.Kind == FinalizerBlocker:
 				finalizers = append(finalizers, cause)
-				cause.Evidence = p.evidence(ctx, cause.Name, []Content{n.Content})
+				cause.Evidence = p.evidence(ctx, cause.Name, []inventory.Item{n.Item})
 			case n.Unconvertible != nil && !n.Object.Terminating():
-				cause.Remedy = &Remedy{Content: n.Content, Notes: []string{"Delete " + n.Ref().String() + ", which Kubernetes is to delete " +
+				cause.Remedy = &Remedy{Item: n.Item, Notes: []string{"Delete " + n.Ref().String() + ", which Kubernetes is to delete " +
 					"but cannot read. Version " + n.Resource.Version + " needs no conversion."}}
 			case cause.about.Object != n.Object || old(n.Object):
 				key := subject(cause.Blocker) + cause.Binding
@@ -73,7 +74,7 @@ func (d *Diagnoser) prescribe(ctx context.Context, tops []*Node, old func(*kube.
 
 // remedyFor is for any cause but a finalizer.
 func (p prescriber) remedyFor(ctx context.Context, cause *Cause) *Remedy {
-	remedy := &Remedy{Content: cause.about, Judgement: true}
+	remedy := &Remedy{Item: cause.about, Judgement: true}
 	var cost string
 	switch kind := cause.Kind; {
 	case cause.Reason == v1alpha1.ReasonInUse:
@@ -90,7 +91,7 @@ func (p prescriber) remedyFor(ctx context.Context, cause *Cause) *Remedy {
 	case remedy.Object != nil:
 		remedy.Judgement, cost = false, "This deletes it again."
 	case kind == kube.APIServices.Kind:
-		remedy.Content = p.lookUp(ctx, kube.APIServices, cause.Name)
+		remedy.Item = p.lookUp(ctx, kube.APIServices, cause.Name)
 		cost = "Deleting it takes that API out of the cluster, and leaves behind whatever its server has stored."
 	case kind == kube.ValidatingWebhooks.Kind || kind == kube.MutatingWebhooks.Kind || cause.Binding != "":
 		name := cause.Name
@@ -98,7 +99,7 @@ func (p prescriber) remedyFor(ctx context.Context, cause *Cause) *Remedy {
 			kind, name = kind+"Binding", cause.Binding
 		}
 		if r, served := p.admissionKind(ctx, kind); served {
-			remedy.Content = p.lookUp(ctx, r, name)
+			remedy.Item = p.lookUp(ctx, r, name)
 		}
 		cost = "Deleting " + kind + " " + name + " turns its admission off for every object that it covers, not only for these."
 	default:
@@ -110,12 +111,12 @@ func (p prescriber) remedyFor(ctx context.Context, cause *Cause) *Remedy {
 }
 
 // lookUp learns a cluster-scoped object's uid, if the account may.
-func (p prescriber) lookUp(ctx context.Context, r kube.Resource, name string) Content {
+func (p prescriber) lookUp(ctx context.Context, r kube.Resource, name string) inventory.Item {
 	o, err := p.client.Get(ctx, r, types.NamespacedName{Name: name}, kube.Detail{})
 	if err != nil {
 		o = &kube.Object{Name: name}
 	}
-	return Content{Resource: &r, Object: o}
+	return inventory.Item{Resource: &r, Object: o}
 }
 
 // strip gives an object's finalizers one remedy, and those that need judgement another.
@@ -123,7 +124,7 @@ func (p prescriber) strip(ctx context.Context, n *Node, finalizers []*Cause) {
 	if len(finalizers) == 0 {
 		return
 	}
-	protected := p.protection(ctx, n.Content, false)
+	protected := p.protection(ctx, n.Item, false)
 	remedies := map[bool]*Remedy{}
 	for _, cause := range finalizers {
 		var doubts []string
@@ -138,7 +139,7 @@ func (p prescriber) strip(ctx context.Context, n *Node, finalizers []*Cause) {
 		}
 		judgement := len(doubts) > 0
 		if remedies[judgement] == nil {
-			remedies[judgement] = &Remedy{Content: n.Content, Judgement: judgement, Notes: slices.Concat(
+			remedies[judgement] = &Remedy{Item: n.Item, Judgement: judgement, Notes: slices.Concat(
 				[]string{"Let " + n.Ref().String() + " go."}, n.leaks)}
 		}
 		cause.Remedy = remedies[judgement]
@@ -166,13 +167,13 @@ func (p prescriber) gather(ctx context.Context, container *Node) {
 	var (
 		causes  []*Cause
 		leaks   []string
-		holders = map[string][]Content{}
+		holders = map[string][]inventory.Item{}
 		needed  bool
 	)
 	for _, wait := range container.Waits {
 		for _, cause := range wait.Causes {
 			if r := cause.Remedy; cause.Kind == FinalizerBlocker && r != nil && !r.Judgement && !r.Contents {
-				causes, holders[cause.Name] = append(causes, cause), append(holders[cause.Name], wait.Content)
+				causes, holders[cause.Name] = append(causes, cause), append(holders[cause.Name], wait.Item)
 				leaks = append(leaks, wait.leaks...)
 			}
 		}
@@ -181,7 +182,7 @@ func (p prescriber) gather(ctx context.Context, container *Node) {
 		for _, name := range wait.Object.Finalizers {
 			unreadable := wait.Unconvertible != nil && !OfKubernetes(name)
 			if !wait.Object.Terminating() && (holders[name] != nil || unreadable) {
-				needed, holders[name], causes = true, append(holders[name], wait.Content), append(causes, wait.Causes...)
+				needed, holders[name], causes = true, append(holders[name], wait.Item), append(causes, wait.Causes...)
 			}
 		}
 	}
@@ -196,7 +197,7 @@ func (p prescriber) gather(ctx context.Context, container *Node) {
 	if len(holders) == 0 || (!alone && !needed && len(causes) <= mostByUID) {
 		return
 	}
-	remedy := &Remedy{Content: container.Content, Contents: true, Finalizers: slices.Sorted(maps.Keys(holders)),
+	remedy := &Remedy{Item: container.Item, Contents: true, Finalizers: slices.Sorted(maps.Keys(holders)),
 		Notes: append([]string{"Let what is inside " + container.Ref().String() + " go."}, slices.Compact(leaks)...)}
 	for _, name := range remedy.Finalizers {
 		var names []string

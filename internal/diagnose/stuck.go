@@ -3,12 +3,14 @@ package diagnose
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -19,7 +21,7 @@ type Report struct {
 	// Younger counts the objects that have not been terminating for long enough.
 	Younger int
 	// Gaps are what could not be listed, or asked.
-	Gaps []Gap
+	Gaps []inventory.Gap
 }
 
 // Stuck diagnoses whatever has been terminating for olderThan, in the whole cluster or in a namespace and that
@@ -31,7 +33,7 @@ func (d *Diagnoser) Stuck(ctx context.Context, namespace string, olderThan time.
 	}
 	// A Pod's deletionTimestamp is the end of its grace period, so it can lie ahead.
 	old := func(o *kube.Object) bool { return olderThan == 0 || d.now().Sub(o.Deleted) >= olderThan }
-	stuck := slices.DeleteFunc(slices.Clone(terminating), func(c Content) bool { return !old(c.Object) })
+	stuck := slices.DeleteFunc(slices.Clone(terminating), func(c inventory.Item) bool { return !old(c.Object) })
 	report := &Report{Objects: d.explain(ctx, stuck, old), Younger: len(terminating) - len(stuck)}
 	report.Gaps = slices.Concat(gaps, d.unasked())
 	return report, ctx.Err()
@@ -39,7 +41,7 @@ func (d *Diagnoser) Stuck(ctx context.Context, namespace string, olderThan time.
 
 // Why diagnoses one object. A Diagnoser makes one report.
 func (d *Diagnoser) Why(ctx context.Context, r kube.Resource, o *kube.Object) (*Report, error) {
-	c, report := Content{Resource: &r, Object: o}, &Report{}
+	c, report := inventory.Item{Resource: &r, Object: o}, &Report{}
 	if o.Terminating() {
 		namespace := o.Namespace
 		if r.IsNamespace() {
@@ -49,29 +51,29 @@ func (d *Diagnoser) Why(ctx context.Context, r kube.Resource, o *kube.Object) (*
 		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(terminating, func(seen Content) bool { return seen.Object.UID == o.UID }); i >= 0 {
+		if i := slices.IndexFunc(terminating, func(seen inventory.Item) bool { return seen.Object.UID == o.UID }); i >= 0 {
 			c = terminating[i]
 		}
 		if r.IsNamespace() || awaitsDependents(o) { // Otherwise the other kinds were read only for evidence.
 			report.Gaps = gaps
 		}
 	}
-	report.Objects = d.explain(ctx, []Content{c}, func(*kube.Object) bool { return true })
+	report.Objects = d.explain(ctx, []inventory.Item{c}, func(*kube.Object) bool { return true })
 	report.Gaps = append(report.Gaps, d.unasked()...)
 	return report, ctx.Err()
 }
 
 // swept is one scan that serves for all the surveys of a report.
 type swept struct {
-	Inventory
+	*inventory.Inventory
 	namespace string
 	// whole has the namespaces of which every object was kept. Of the others, those that terminate or have an owner.
 	whole map[string]bool
 }
 
 // sweep scans once, and returns the objects that are terminating.
-func (d *Diagnoser) sweep(ctx context.Context, namespace string) (terminating []Content, gaps []Gap, err error) {
-	if _, err := d.catalog(ctx); err != nil {
+func (d *Diagnoser) sweep(ctx context.Context, namespace string) (terminating []inventory.Item, gaps []inventory.Gap, err error) {
+	if _, err := d.reader.Catalog(ctx); err != nil {
 		return nil, nil, err
 	}
 	s := &swept{namespace: namespace, whole: map[string]bool{}}
@@ -79,10 +81,10 @@ func (d *Diagnoser) sweep(ctx context.Context, namespace string) (terminating []
 	for _, c := range terminating {
 		s.whole[c.Object.Name] = true
 	}
-	s.Inventory, err = d.Scan(ctx, Search{
+	s.Inventory, err = d.reader.Look(ctx, inventory.Search{
 		Namespace: namespace,
 		Detail:    func(kube.Resource) kube.Detail { return kube.Detail{Body: true} },
-		Keep: func(c Content) bool {
+		Keep: func(c inventory.Item) bool {
 			d.writes.note(c)
 			o := c.Object
 			o.Body = nil // Nobody else has this object yet.
@@ -94,20 +96,19 @@ func (d *Diagnoser) sweep(ctx context.Context, namespace string) (terminating []
 	}
 	d.swept = s
 	gaps = append(gaps, s.Gaps...)
-	found := Inventory{Objects: slices.Clone(s.Objects)}
+	items := slices.Clone(s.Items)
 	for name := range s.whole { // Where a kind failed as a whole, it may be readable in these.
-		found.Objects = append(found.Objects, d.sweptIn(ctx, name).Objects...)
+		items = append(items, d.sweptIn(ctx, name).Items...)
 	}
-	found.tidy()
-	terminating = append(terminating, slices.DeleteFunc(found.Objects, func(c Content) bool { return !c.Object.Terminating() })...)
+	terminating = append(terminating, slices.DeleteFunc(inventory.New(items, nil).Items, func(c inventory.Item) bool { return !c.Object.Terminating() })...)
 	return terminating, gaps, nil
 }
 
 // terminatingNamespaces reads them whole, since a Namespace has finalizers in its spec.
-func (d *Diagnoser) terminatingNamespaces(ctx context.Context, name string) (found []Content, gaps []Gap) {
+func (d *Diagnoser) terminatingNamespaces(ctx context.Context, name string) (found []inventory.Item, gaps []inventory.Gap) {
 	keep := func(o *kube.Object) bool {
 		if o.Terminating() {
-			found = append(found, Content{Resource: &kube.Namespaces, Object: o})
+			found = append(found, inventory.Item{Resource: &kube.Namespaces, Object: o})
 		}
 		return true
 	}
@@ -116,47 +117,60 @@ func (d *Diagnoser) terminatingNamespaces(ctx context.Context, name string) (fou
 		_, err = d.client.List(ctx, kube.Query{Resource: kube.Namespaces, Detail: whole}, keep)
 	} else if o, getErr := d.client.Get(ctx, kube.Namespaces, types.NamespacedName{Name: name}, whole); getErr == nil {
 		keep(o)
-	} else if err = ignoreNotFound(getErr); err == nil { // Objects can outlive it, so the search goes on.
+	} else if err = getErr; errors.Is(err, kube.ErrNotFound) { // Objects can outlive it, so the search goes on.
 		err = kube.Failf(v1alpha1.ReasonNamespaceMissing, "Namespace %s does not exist", name)
 	}
 	if err != nil {
-		gaps = []Gap{{Cause: kube.FailureOf(err)}}
+		gaps = []inventory.Gap{inventory.GapOf(err)}
 	}
 	return found, gaps
 }
 
+// owned returns at least the objects of a namespace that have an owner.
+func (d *Diagnoser) owned(ctx context.Context, namespace string) *inventory.Inventory {
+	if s := d.swept; s != nil && (s.namespace == "" || s.namespace == namespace) {
+		return d.sweptIn(ctx, namespace)
+	}
+	return d.reader.LookOrGap(ctx, inventory.Search{Namespace: namespace, Keep: func(c inventory.Item) bool { return len(c.Object.Owners) > 0 }})
+}
+
+// contents returns what a container holds, from the sweep if that has it all.
+func (d *Diagnoser) contents(ctx context.Context, container inventory.Item) *inventory.Inventory {
+	if d.swept == nil || !container.Resource.IsNamespace() || !d.swept.whole[container.Object.Name] {
+		return d.reader.Contents(ctx, container)
+	}
+	found := d.sweptIn(ctx, container.Object.Name)
+	return &inventory.Inventory{Items: found.Items, Gaps: found.Gaps, Container: container}
+}
+
+var whole = kube.Detail{Full: true, Body: true}
+
 // sweptIn narrows the scan to a namespace. One unreadable object fails its kind's list in all namespaces, and an
 // account may list in only some, so such kinds are listed again.
-func (d *Diagnoser) sweptIn(ctx context.Context, namespace string) Inventory {
+func (d *Diagnoser) sweptIn(ctx context.Context, namespace string) *inventory.Inventory {
 	s := d.swept
 	if namespace == s.namespace {
 		return s.Inventory
 	}
-	inventory, _ := remember(&d.memo, namespace, func() (Inventory, error) {
+	look, _ := inventory.Remember(d.reader, namespace, func() (*inventory.Inventory, error) {
 		var (
 			again [][]kube.Resource
-			gaps  []Gap
+			gaps  []inventory.Gap
 		)
 		for _, gap := range s.Gaps {
 			switch {
-			case len(gap.versions) > 0 && !gap.versions[0].Namespaced:
-			case len(gap.versions) == 0 || gap.Cause.Reason == v1alpha1.ReasonAPIUnavailable:
+			case len(gap.Versions) > 0 && !gap.Versions[0].Namespaced:
+			case len(gap.Versions) == 0 || gap.Cause.Reason == v1alpha1.ReasonAPIUnavailable:
 				gaps = append(gaps, gap)
 			default:
-				again = append(again, gap.versions)
+				again = append(again, gap.Versions)
 			}
 		}
-		inventory := d.listKinds(ctx, again, Search{Namespace: namespace, Keep: func(Content) bool { return true }})
-		inventory.Gaps = append(inventory.Gaps, gaps...)
-		for _, c := range s.Objects {
-			if c.Object.Namespace == namespace {
-				inventory.Objects = append(inventory.Objects, c)
-			}
-		}
-		inventory.tidy()
-		return inventory, nil
+		retried := d.reader.LookAt(ctx, again, inventory.Search{Namespace: namespace})
+		items := slices.DeleteFunc(slices.Clone(s.Items), func(c inventory.Item) bool { return c.Object.Namespace != namespace })
+		return inventory.New(append(items, retried.Items...), append(gaps, retried.Gaps...)), nil
 	})
-	return inventory
+	return look
 }
 
 // RootCause is one thing that a person has to change, with all that it holds.

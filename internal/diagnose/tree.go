@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -18,7 +19,7 @@ const investigations = 1024
 
 // Node is an object with what holds it. An object has one Node, so nodes can form a ring.
 type Node struct {
-	Content
+	inventory.Item
 	// Causes end the search. They include the finalizers that nothing else explains.
 	Causes []*Cause
 	// Waits are the objects that must go first, and Undeleted counts more of them, which nothing holds but which
@@ -74,7 +75,7 @@ func (n *Node) Blockers() []v1alpha1.Blocker {
 		causes = append(causes, *cause)
 	}
 	for _, wait := range n.Waits[:min(len(n.Waits), namedObjects)] {
-		causes = append(causes, Cause{Blocker: wait.blocker(prerequisite{wait.Content, wait.Role}.describe())})
+		causes = append(causes, Cause{Blocker: wait.Blocker(prerequisite{wait.Item, wait.Role}.describe())})
 	}
 	for _, finalizer := range Finalizers(*n.Resource, n.Object) {
 		causes = append(causes, Cause{Blocker: finalizer})
@@ -88,13 +89,13 @@ func (n *Node) Blockers() []v1alpha1.Blocker {
 
 // explain investigates objects, and in turn those that they wait for. Only for old ones does it propose to take
 // finalizers off.
-func (d *Diagnoser) explain(ctx context.Context, objects []Content, old func(*kube.Object) bool) []*Node {
+func (d *Diagnoser) explain(ctx context.Context, objects []inventory.Item, old func(*kube.Object) bool) []*Node {
 	var level, tops []*Node
 	nodes := map[types.UID]*Node{}
-	nodeFor := func(c Content) *Node {
+	nodeFor := func(c inventory.Item) *Node {
 		key := cmp.Or(c.Object.UID, types.UID(c.Ref().String())) // An aggregated API may give no uid.
 		if nodes[key] == nil {
-			nodes[key] = &Node{Content: c}
+			nodes[key] = &Node{Item: c}
 			level = append(level, nodes[key])
 		}
 		return nodes[key]
@@ -110,7 +111,7 @@ func (d *Diagnoser) explain(ctx context.Context, objects []Content, old func(*ku
 		for i, n := range current {
 			if n.Object.Terminating() {
 				group.Go(func() error {
-					found[i], n.leaks = d.investigate(ctx, n.Content), d.leaks(ctx, n.Content)
+					found[i], n.leaks = d.investigate(ctx, n.Item), d.leaks(ctx, n.Item)
 					return nil
 				})
 			}
@@ -125,7 +126,7 @@ func (d *Diagnoser) explain(ctx context.Context, objects []Content, old func(*ku
 }
 
 // adopt turns findings into the node's causes and waits.
-func (n *Node) adopt(f findings, nodeFor func(Content) *Node) {
+func (n *Node) adopt(f findings, nodeFor func(inventory.Item) *Node) {
 	if n.Unconvertible != nil {
 		f.causes = append(causesOf(n.Unconvertible), f.causes...)
 	}
@@ -133,14 +134,14 @@ func (n *Node) adopt(f findings, nodeFor func(Content) *Node) {
 		if isLive(p) && len(p.Object.Finalizers) == 0 && p.Unconvertible == nil {
 			n.Undeleted++
 		} else {
-			n.Waits = append(n.Waits, Wait{nodeFor(p.Content), p.role})
+			n.Waits = append(n.Waits, Wait{nodeFor(p.Item), p.role})
 		}
 	}
 	for _, p := range f.users {
 		if isLive(p) {
-			f.causes = append(f.causes, Cause{Blocker: p.blocker(p.role), Reason: v1alpha1.ReasonInUse, about: p.Content})
+			f.causes = append(f.causes, Cause{Blocker: p.Blocker(p.role), Reason: v1alpha1.ReasonInUse, about: p.Item})
 		} else {
-			n.Waits = append(n.Waits, Wait{nodeFor(p.Content), "it uses the storage"})
+			n.Waits = append(n.Waits, Wait{nodeFor(p.Item), "it uses the storage"})
 		}
 	}
 	// The waits show a ring, and lead to the member at which to break it.
@@ -166,6 +167,6 @@ func (n *Node) adopt(f findings, nodeFor func(Content) *Node) {
 		}
 	}
 	if len(n.Causes)+len(n.Waits) == 0 {
-		n.Causes = []*Cause{{Blocker: n.blocker("nothing was seen to hold it; delete it again, in case its deletion was cut short"), about: n.Content}}
+		n.Causes = []*Cause{{Blocker: n.Blocker("nothing was seen to hold it; delete it again, in case its deletion was cut short"), about: n.Item}}
 	}
 }

@@ -2,11 +2,12 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
-	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -123,10 +124,11 @@ func (w *worker) nothingToDo(s *action.Subject, c action.Change) *action.Report 
 
 // lookInside returns the contents of a container that have work. Kubernetes' own order is kept: nothing is touched
 // in a live container, and while a namespace has Pods only those are.
-func (w *worker) lookInside(ctx context.Context, container *action.Subject, inventory diagnose.Inventory) ([]*observation, error) {
-	podsFirst := container.Resource.IsNamespace() && (inventory.HasPods() || inventory.PodsUnknown())
+func (w *worker) lookInside(ctx context.Context, container *action.Subject, look *inventory.Inventory) ([]*observation, error) {
+	podsFirst := container.Resource.IsNamespace() && (look.Has(kube.Pods) ||
+		slices.ContainsFunc(look.Gaps, func(g inventory.Gap) bool { return g.IsOf(kube.Pods) && g.Class != inventory.Forbidden }))
 	var contents []*observation
-	for _, content := range inventory.Objects {
+	for _, content := range look.Items {
 		seen := &observation{Subject: action.Subject{
 			Resource: content.Resource, Object: content.Object, Inside: true, Unconvertible: content.Unconvertible != nil,
 			Stale: w.planner.Detail(*content.Resource).Full,

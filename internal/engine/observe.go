@@ -113,6 +113,7 @@ func (r *Run) advance(o *object, f finding, synced bool) {
 	before := o.finding
 	o.transition(f, synced, now)
 	r.plan.changed(o, before, r.serial+1)
+	r.noteDelete(o)
 	r.touch()
 	if o.Inside && o.container != nil && o.phase != blocked {
 		o.container.contentsDue = Later(o.container.contentsDue, o.due)
@@ -159,6 +160,9 @@ func (r *Run) settle(o *object) {
 func (r *Run) remove(o *object) {
 	o.phase = done
 	delete(r.open, o.Object.UID)
+	if r.plan == nil {
+		r.deletes.set(o.Object.UID, Never)
+	}
 	r.alarms.clear(o)
 	r.schedule(o)
 	r.touch()
@@ -192,6 +196,7 @@ func (r *Run) orphan(container *object) {
 
 // finish takes in what workers have done.
 func (r *Run) finish(tasks []*task) {
+	tasks[0].worker.leave()
 	for _, t := range tasks {
 		o := t.object
 		r.queue.returned(t, r.now())

@@ -65,10 +65,11 @@ type Run struct {
 	queue queue
 	tally tally
 	// plan is nil until a source has given a complete one.
-	plan   *plan
-	flaps  flapDetector
-	recent recent
-	alarms alarms
+	plan    *plan
+	flaps   flapDetector
+	recent  recent
+	alarms  alarms
+	deletes deleteSet
 	// holding has room for the objects. While a source runs, that keeps it up to date.
 	holding *budget.Holding
 
@@ -143,7 +144,7 @@ func (r *Run) Execute(ctx context.Context, config Config) {
 	)
 	if !r.over() && !r.spec.Suspend {
 		from, deadline := r.source(), r.deadlines.ForWaiting(time.Time{})
-		brief := brief{Config: config, holding: r.holding}
+		brief := brief{Config: config, holding: r.holding, deletes: &r.deletes}
 		if r.plan != nil && r.plan.sealed {
 			brief.Approved = r.plan.openApproval()
 		}
@@ -160,6 +161,7 @@ func (r *Run) Execute(ctx context.Context, config Config) {
 			}
 			w := r.session.worker(now, busy == 0 && now.Sub(lastBusy) > Polling.Shortest/4)
 			busy++
+			tasks[0].worker = w
 			running.Go(func() { finished <- w.do(ctx, tasks, &r.flaps) })
 		}
 		if !r.publishAt.After(now) {

@@ -17,8 +17,10 @@ import (
 	"excise.dev/excise/internal/action/secretkey"
 	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/target"
+	"excise.dev/excise/internal/usage"
 )
 
 // factsLast is how long busy workers share what they have read about other objects than their targets.
@@ -80,6 +82,8 @@ type worker struct {
 	executor *action.Executor
 	owners   *target.Owners
 	born     time.Time
+	// users counts the tasks that it is working on.
+	users int
 
 	// resolving is a lock for the two below.
 	resolving chan struct{}
@@ -88,8 +92,10 @@ type worker struct {
 }
 
 func (s *session) newWorker() *worker {
+	reader := inventory.NewReader(s.client, s.Memory.Open(s.Removal.GetNamespace()))
 	return &worker{session: s, born: s.Clock.Now(), owners: target.NewOwners(s.client), resolving: make(chan struct{}, 1), executor: &action.Executor{
-		Planner: s.planner, Client: s.client, Diagnoser: diagnose.New(s.client, s.Clock.Now).WithGuards(s.Guards),
+		Planner: s.planner, Client: s.client, Reader: reader, Usage: usage.New(reader, s.deletes.has),
+		Diagnoser: diagnose.New(reader, s.Clock.Now).WithGuards(s.Guards),
 		Selecting: s.selection.Detail(), Keeper: s.keeper, Replacer: s.replacer, Log: s.log, DryRun: s.spec.DryRun,
 	}}
 }
@@ -99,7 +105,16 @@ func (s *session) worker(now time.Time, rested bool) *worker {
 	if s.current == nil || now.Sub(s.current.born) > factsLast || rested {
 		s.current = s.newWorker()
 	}
+	s.current.users++
 	return s.current
+}
+
+// leave follows each task. What the worker has read is given back once no task has it.
+func (w *worker) leave() {
+	w.users--
+	if w.users == 0 {
+		w.executor.Reader.Close()
+	}
 }
 
 // targetKinds returns the kinds that the target names.

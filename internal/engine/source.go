@@ -22,6 +22,7 @@ const (
 type brief struct {
 	Config
 	holding *budget.Holding
+	deletes *deleteSet
 }
 
 // update is a source's word.

@@ -57,6 +57,7 @@ func makePlan(ctx context.Context, s *session, send func(update)) (err error) {
 	}()
 	v := &survey{worker: s.newWorker(), plan: &plan{approval: s.Approved, sealed: s.Approved != nil || s.spec.ExpectPlan != ""},
 		found: map[types.UID]bool{}, omitted: target.Omissions{}, present: map[string]bool{}}
+	defer v.executor.Reader.Close()
 	kinds, err := v.targetKinds(ctx)
 	if err != nil {
 		return err
@@ -162,7 +163,10 @@ func (v *survey) surveyContents(ctx context.Context, container *observation, cha
 	if errors.Is(err, kube.ErrNotFound) || errors.Is(err, kube.ErrStale) {
 		return nil // Its turn will tell what has become of it.
 	}
-	if err == nil && change.Contents {
+	if err != nil {
+		return err
+	}
+	if change.Contents {
 		container.contents, err = v.lookInside(ctx, &container.Subject, inventory)
 	}
 	for _, content := range container.contents {

@@ -193,6 +193,7 @@ func (w *watcher) subscribe(query kube.Query) *watch.Subscription {
 // once no watch is still starting, unless all are broken: one namespace that is refused does not stop the others.
 func (w *watcher) catchUp(ctx context.Context) (working bool, err error) {
 	worker := w.newWorker()
+	defer worker.executor.Reader.Close()
 	worker.owners = w.owners
 	var namespaces []watch.Change
 	working = true

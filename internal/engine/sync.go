@@ -11,7 +11,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
-	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -28,6 +28,7 @@ const surveyPause = 16 * time.Second
 // task is one turn of one object. The worker has a copy of the subject, and never looks at the object.
 type task struct {
 	object *object
+	worker *worker
 	action.Subject
 	approved []string
 	hold     string
@@ -162,12 +163,12 @@ func (w *worker) attempt(ctx context.Context, t *task, inside *action.Contents, 
 		}
 	}
 	if err == nil && f.report != nil && change.Contents && (f.report.Outcome == v1alpha1.OutcomeTerminating || f.report.Outcome == v1alpha1.OutcomePlanned) {
-		inventory, err := inside.Get(ctx, w.executor, s)
+		look, err := inside.Get(ctx, w.executor, s)
 		if err == nil {
-			t.contents, err = w.lookInside(ctx, s, inventory)
+			t.contents, err = w.lookInside(ctx, s, look)
 		}
 		t.surveyed, t.rest = err == nil, nil
-		unseen := slices.ContainsFunc(inventory.Gaps, func(gap diagnose.Gap) bool { return gap.Aggregated == "" })
+		unseen := slices.ContainsFunc(look.Gaps, func(gap inventory.Gap) bool { return gap.Aggregated == "" })
 		if now := w.Clock.Now(); t.surveyed && len(t.contents) == 0 && !unseen && s.Resource.Is(kube.Namespaces) {
 			t.rest = &rest{f, s.Object.ResourceVersion, now.Add(min(3*now.Sub(t.since), longestRest))}
 		}
@@ -201,7 +202,7 @@ func (w *worker) afterRead(ctx context.Context, s *action.Subject, o *kube.Objec
 	switch {
 	case errors.Is(err, kube.ErrNotFound):
 		return s.Gone(v1alpha1.OutcomeNotFound), nil
-	case kube.Failed(err, v1alpha1.ReasonUnknownKind) && w.executor.Diagnoser.Unserved(ctx, *s.Resource):
+	case kube.Failed(err, v1alpha1.ReasonUnknownKind) && w.unserved(ctx, *s.Resource):
 		s.Warnings = append(slices.Clip(s.Warnings), "its kind has gone since it was last seen; if the CRD was forced, it returns with the CRD")
 		return s.Gone(v1alpha1.OutcomeNotFound), nil
 	case err != nil:
@@ -211,6 +212,12 @@ func (w *worker) afterRead(ctx context.Context, s *action.Subject, o *kube.Objec
 	}
 	s.Object, s.Stale = o, false
 	return nil, nil
+}
+
+// unserved reports whether the server was seen to offer a kind in no version at all.
+func (w *worker) unserved(ctx context.Context, r kube.Resource) bool {
+	catalog, err := w.executor.Reader.Catalog(ctx)
+	return err == nil && catalog.Lacks(r.Group, r.Kind)
 }
 
 // resolve finds the kind of an object that was restored, among those that the target names: a stored plan is not

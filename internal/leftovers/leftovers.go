@@ -13,6 +13,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/pattern"
 )
@@ -30,7 +31,7 @@ const (
 
 // Trace is an object that is the operator's, or bears its marks.
 type Trace struct {
-	diagnose.Content
+	inventory.Item
 	Role Role
 	// Finalizers and Fields are the marks. Fields has labels, annotations and taints.
 	Finalizers []string
@@ -62,7 +63,7 @@ type Report struct {
 	// Dependents belong to no kind of the domain, but all of their owners do.
 	Dependents []v1alpha1.ObjectReference
 	Servers    []Server
-	Gaps       []diagnose.Gap
+	Gaps       []inventory.Gap
 	// ServersUnseen is true when a kind that can name a server could not be listed.
 	ServersUnseen bool
 }
@@ -82,8 +83,8 @@ func CheckDomain(domain string) error {
 
 // Find searches every kind, in every namespace.
 func Find(ctx context.Context, client *kube.Client, domain string) (*Report, error) {
-	d := diagnose.NewInteractive(client)
-	inventory, err := d.Scan(ctx, diagnose.Search{Detail: detail, Keep: func(c diagnose.Content) bool {
+	reader := inventory.NewInteractive(client)
+	look, err := reader.Look(ctx, inventory.Search{Detail: detail, Keep: func(c inventory.Item) bool {
 		if c.Resource.IsEvent() || c.Resource.Group == v1alpha1.GroupVersion.Group {
 			return false
 		}
@@ -93,9 +94,9 @@ func Find(ctx context.Context, client *kube.Client, domain string) (*Report, err
 	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return nil, err
 	}
-	report := &Report{Domain: domain, Gaps: inventory.Gaps}
+	report := &Report{Domain: domain, Gaps: look.Gaps}
 	var served []Trace
-	for _, c := range inventory.Objects {
+	for _, c := range look.Items {
 		t := traceOf(domain, c)
 		if t.Role == "" && ownedUnder(domain, c.Object) {
 			report.Dependents = append(report.Dependents, c.Ref())
@@ -113,9 +114,9 @@ func Find(ctx context.Context, client *kube.Client, domain string) (*Report, err
 		}
 	}
 	for _, r := range []kube.Resource{kube.ValidatingWebhooks, kube.MutatingWebhooks, kube.APIServices, kube.CRDs} {
-		report.ServersUnseen = report.ServersUnseen || slices.ContainsFunc(inventory.Gaps, func(gap diagnose.Gap) bool { return gap.IsOf(r) })
+		report.ServersUnseen = report.ServersUnseen || slices.ContainsFunc(look.Gaps, func(gap inventory.Gap) bool { return gap.IsOf(r) })
 	}
-	report.askAfterServers(ctx, d, served)
+	report.askAfterServers(ctx, diagnose.NewInteractive(reader), served)
 	return report, nil
 }
 
@@ -128,8 +129,8 @@ func isWebhooks(r kube.Resource) bool {
 	return r.Is(kube.ValidatingWebhooks) || r.Is(kube.MutatingWebhooks)
 }
 
-func traceOf(domain string, c diagnose.Content) Trace {
-	t, r, o := Trace{Content: c}, *c.Resource, c.Object
+func traceOf(domain string, c inventory.Item) Trace {
+	t, r, o := Trace{Item: c}, *c.Resource, c.Object
 	var foreign []string
 	for _, name := range kube.AllFinalizers(r, o) {
 		if !pattern.Under(domain, name) {

@@ -10,6 +10,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/pattern"
 )
@@ -98,7 +99,7 @@ func (t *Trace) readAPIService() {
 }
 
 // converter returns the server of a CRD's conversion webhook, if it has one.
-func converter(ctx context.Context, client *kube.Client, c diagnose.Content) ([]Server, error) {
+func converter(ctx context.Context, client *kube.Client, c inventory.Item) ([]Server, error) {
 	crd, err := kube.GetAs[apiextensionsv1.CustomResourceDefinition](ctx, client, kube.CRDs, c.Object.Key())
 	if err != nil {
 		return nil, err

@@ -6,13 +6,13 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
 
 func TestAWebhookForTheDomainAloneIsASignOfLifeAndNotTheDomains(t *testing.T) {
 	for groups, servers := range map[string]int{`"mill.example.com"`: 1, `"mill.example.com", "apps"`: 0, `"*"`: 0} {
-		trace := Trace{Content: diagnose.Content{Object: &kube.Object{Body: fmt.Appendf(nil,
+		trace := Trace{Item: inventory.Item{Object: &kube.Object{Body: fmt.Appendf(nil,
 			`{"webhooks":[{"name":"vwheel.kb.io","clientConfig":{"service":{"namespace":"mill","name":"hook"}},"rules":[{"apiGroups":[%s]}]}]}`, groups)}}}
 		trace.readWebhooks("mill.example.com")
 		g := NewWithT(t)

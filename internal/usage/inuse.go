@@ -1,4 +1,4 @@
-package diagnose
+package usage
 
 import (
 	"context"
@@ -6,14 +6,15 @@ import (
 	"slices"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
 
 // CheckKeysUnused applies ifInUse to keys that are to leave a Secret, and warns of the consumers that it lets pass.
-func (d *Diagnoser) CheckKeysUnused(ctx context.Context, o *kube.Object, keys []string, policy v1alpha1.InUsePolicy) ([]string, error) {
-	uses, missed := d.usesOf(ctx, kube.Secrets, o)
-	if d.client.Account().ConfinedTo != "" {
+func (ch *Checker) CheckKeysUnused(ctx context.Context, o *kube.Object, keys []string, policy v1alpha1.InUsePolicy) ([]string, error) {
+	uses, missed := ch.usesOf(ctx, kube.Secrets, o)
+	if ch.reader.Client.Account().ConfinedTo != "" {
 		// It can never list these, and a warning on every removal would bury the others.
 		missed = slices.DeleteFunc(slices.Clone(missed), func(m unlisted) bool { return m.tier == tierAdmin })
 	}
@@ -44,11 +45,11 @@ func (d *Diagnoser) CheckKeysUnused(ctx context.Context, o *kube.Object, keys []
 
 // CheckEmptiedUnused applies ifInUse to a Secret that deleteIfEmpty is to delete. An optional reference does not
 // keep it.
-func (d *Diagnoser) CheckEmptiedUnused(ctx context.Context, o *kube.Object, policy v1alpha1.InUsePolicy) ([]string, error) {
+func (ch *Checker) CheckEmptiedUnused(ctx context.Context, o *kube.Object, policy v1alpha1.InUsePolicy) ([]string, error) {
 	if policy == v1alpha1.InUseRemove {
 		return nil, nil
 	}
-	uses, missed := d.usesOf(ctx, kube.Secrets, o)
+	uses, missed := ch.usesOf(ctx, kube.Secrets, o)
 	if uses = slices.DeleteFunc(uses, func(u use) bool { return u.optional }); len(uses) > 0 {
 		return nil, inUse("it is not deleted, as it is needed by", uses)
 	}
@@ -57,16 +58,16 @@ func (d *Diagnoser) CheckEmptiedUnused(ctx context.Context, o *kube.Object, poli
 
 // CheckUnreferenced applies ifInUse to an object that is to be deleted. Unset, it only warns, and only of what the
 // account may see. For a kind that nothing refers to by name it sends no request.
-func (d *Diagnoser) CheckUnreferenced(ctx context.Context, r kube.Resource, o *kube.Object, policy v1alpha1.InUsePolicy) ([]string, error) {
+func (ch *Checker) CheckUnreferenced(ctx context.Context, r kube.Resource, o *kube.Object, policy v1alpha1.InUsePolicy) ([]string, error) {
 	if policy == v1alpha1.InUseRemove {
 		return nil, nil
 	}
-	uses, missed := d.usesOf(ctx, r, o)
+	uses, missed := ch.usesOf(ctx, r, o)
 	switch {
 	case len(uses) > 0 && policy == "":
 		var names []string
 		for _, b := range blockersOf(uses) {
-			names = append(names, subject(b))
+			names = append(names, v1alpha1.ObjectReference{Kind: b.Kind, Namespace: b.Namespace, Name: b.Name}.String())
 		}
 		return []string{"it is still referred to by " + words.List(names) + "; ifInUse: Refuse or Skip spares such objects"}, nil
 	case len(uses) > 0:
@@ -83,7 +84,7 @@ func excuse(missed []unlisted, required tier) ([]string, error) {
 	var kinds []string
 	for _, m := range missed {
 		switch {
-		case !isHidden(m.err):
+		case !inventory.IsForbidden(m.err):
 			return nil, m.err
 		case m.tier <= required:
 			return nil, kube.Failf(v1alpha1.ReasonForbidden, "cannot check who uses it, which ifInUse: Remove would not need: %v", m.err)
@@ -94,11 +95,6 @@ func excuse(missed []unlisted, required tier) ([]string, error) {
 		return nil, nil
 	}
 	return []string{"references from " + words.List(kinds) + " were not checked, as the account may not list them"}, nil
-}
-
-// isHidden reports whether a read failed for want of a right.
-func isHidden(err error) bool {
-	return kube.Failed(err, v1alpha1.ReasonForbidden) || kube.Failed(err, v1alpha1.ReasonNotAllowed)
 }
 
 func inUse(claim string, uses []use) error {

@@ -1,4 +1,4 @@
-package diagnose
+package usage
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -24,14 +25,14 @@ const (
 )
 
 // CheckStorageUnused applies ifInUse to finalizers that are to leave a claim, a volume or a volume's attachment.
-func (d *Diagnoser) CheckStorageUnused(ctx context.Context, r kube.Resource, o *kube.Object, taking []string, policy v1alpha1.InUsePolicy) ([]string, error) {
+func (ch *Checker) CheckStorageUnused(ctx context.Context, r kube.Resource, o *kube.Object, taking []string, policy v1alpha1.InUsePolicy) ([]string, error) {
 	refuse := policy != v1alpha1.InUseRemove
-	users, err := d.storageUsers(ctx, r, o, taking)
+	users, err := ch.StorageUsers(ctx, r, o, taking)
 	switch {
 	case len(users) > 0 && refuse:
 		failure := kube.Failf(v1alpha1.ReasonInUse, "it is in use by %s; delete that first, or set ifInUse: Remove", users[0].Ref())
 		for _, user := range users {
-			failure = failure.With(user.blocker(user.role))
+			failure = failure.With(user.Blocker(user.Role))
 		}
 		return nil, failure
 	case len(users) > 0:
@@ -42,10 +43,23 @@ func (d *Diagnoser) CheckStorageUnused(ctx context.Context, r kube.Resource, o *
 	// An account needs the rights to look only for Kubernetes' own two finalizers.
 	_, optional := errors.AsType[attachmentsUnseen](err)
 	optional = optional || (!slices.Contains(taking, ClaimProtection) && !slices.Contains(taking, VolumeProtection))
-	if refuse && (!optional || !isHidden(err)) {
+	if refuse && (!optional || !inventory.IsForbidden(err)) {
 		return nil, err
 	}
 	return []string{fmt.Sprintf("could not check whether the storage is in use: %v", err)}, nil
+}
+
+// StorageUser is an object that uses a claim, a volume or an attachment. Its Role says how.
+type StorageUser struct {
+	inventory.Item
+	Role string
+}
+
+func ignoreNotFound(err error) error {
+	if errors.Is(err, kube.ErrNotFound) {
+		return nil
+	}
+	return err
 }
 
 // attachmentsUnseen is a failure to list VolumeAttachments.
@@ -53,9 +67,9 @@ type attachmentsUnseen struct{ error }
 
 func (e attachmentsUnseen) Unwrap() error { return e.error }
 
-// storageUsers returns what uses the storage that any of these finalizers protect. Drivers name their finalizers
+// StorageUsers returns what uses the storage that any of these finalizers protect. Drivers name their finalizers
 // freely, so on a volume and an attachment every one counts.
-func (d *Diagnoser) storageUsers(ctx context.Context, r kube.Resource, o *kube.Object, finalizers []string) ([]prerequisite, error) {
+func (ch *Checker) StorageUsers(ctx context.Context, r kube.Resource, o *kube.Object, finalizers []string) ([]StorageUser, error) {
 	finalizers = slices.DeleteFunc(slices.Clone(finalizers), func(name string) bool {
 		return name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents
 	})
@@ -67,12 +81,12 @@ func (d *Diagnoser) storageUsers(ctx context.Context, r kube.Resource, o *kube.O
 		if slices.Contains(o.Finalizers, ClaimProtection) && !slices.Contains(finalizers, ClaimProtection) {
 			return nil, nil
 		}
-		mounts, err := d.mountsOf(ctx, o)
+		mounts, err := ch.mountsOf(ctx, o)
 		return podsOf(mounts, "mounts the claim; delete it, and Kubernetes releases the claim"), err
 	case r.Is(kube.Volumes):
-		return d.volumeUsers(ctx, o, slices.ContainsFunc(finalizers, func(name string) bool { return name != VolumeProtection }))
+		return ch.volumeUsers(ctx, o, slices.ContainsFunc(finalizers, func(name string) bool { return name != VolumeProtection }))
 	case r.Is(kube.VolumeAttachments):
-		return d.attachmentUsers(ctx, o)
+		return ch.attachmentUsers(ctx, o)
 	default:
 		return nil, nil
 	}
@@ -85,27 +99,29 @@ type mount struct {
 	finished, ephemeral bool
 }
 
-func podsOf(mounts []mount, role string) []prerequisite {
-	var pods []prerequisite
+func podsOf(mounts []mount, role string) []StorageUser {
+	var pods []StorageUser
 	for _, m := range mounts {
-		pods = append(pods, prerequisite{Content{Resource: &kube.Pods, Object: m.pod}, role})
+		pods = append(pods, StorageUser{inventory.Item{Resource: &kube.Pods, Object: m.pod}, role})
 	}
 	return pods
 }
 
 // mountsOf follows Kubernetes' rule: every scheduled Pod holds its claims, even one that has finished. An ephemeral
 // volume's claim is held only by the Pod that owns it, and only until that has been shut down.
-func (d *Diagnoser) mountsOf(ctx context.Context, claim *kube.Object) ([]mount, error) {
-	mounts, err := remember(&d.memo, claim.Namespace, func() (map[string][]mount, error) {
+func (ch *Checker) mountsOf(ctx context.Context, claim *kube.Object) ([]mount, error) {
+	mounts, err := inventory.Remember(ch.reader, claim.Namespace, func() (map[string][]mount, error) {
 		mounts := map[string][]mount{}
-		return mounts, each(ctx, d, kube.Pods, claim.Namespace, func(o *kube.Object, pod *corev1.Pod) {
+		_, err := inventory.CollectAs(ctx, ch.reader, kube.Pods, claim.Namespace, func(o *kube.Object, pod *corev1.Pod) (none mount) {
 			for _, volume := range pod.Spec.Volumes {
 				name := claimOf(pod, volume)
 				if name != "" && pod.Spec.NodeName != "" && !slices.ContainsFunc(mounts[name], func(m mount) bool { return m.pod == o }) {
 					mounts[name] = append(mounts[name], mount{o, pod.Spec.NodeName, finished(pod), volume.Ephemeral != nil})
 				}
 			}
+			return none
 		})
+		return mounts, err
 	})
 	return slices.DeleteFunc(slices.Clone(mounts[claim.Name]), func(m mount) bool {
 		owner := claim.Controller()
@@ -114,39 +130,41 @@ func (d *Diagnoser) mountsOf(ctx context.Context, claim *kube.Object) ([]mount, 
 }
 
 // boundClaim returns the claim that a volume is bound to, if that exists.
-func (d *Diagnoser) boundClaim(ctx context.Context, volume *corev1.PersistentVolume) (*kube.Object, error) {
+func (ch *Checker) boundClaim(ctx context.Context, volume *corev1.PersistentVolume) (*kube.Object, error) {
 	ref := volume.Spec.ClaimRef
 	if ref == nil || ref.Name == "" {
 		return nil, nil
 	}
-	claim, err := d.client.Get(ctx, kube.Claims, types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}, kube.Detail{})
+	claim, err := ch.reader.Client.Get(ctx, kube.Claims, types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}, kube.Detail{})
 	if errors.Is(err, kube.ErrNotFound) || (err == nil && ref.UID != "" && ref.UID != claim.UID) {
 		return nil, nil
 	}
 	return claim, err
 }
 
-func (d *Diagnoser) volumeUsers(ctx context.Context, o *kube.Object, withAttachments bool) ([]prerequisite, error) {
-	volume, err := kube.GetAs[corev1.PersistentVolume](ctx, d.client, kube.Volumes, o.Key())
+func (ch *Checker) volumeUsers(ctx context.Context, o *kube.Object, withAttachments bool) ([]StorageUser, error) {
+	volume, err := kube.GetAs[corev1.PersistentVolume](ctx, ch.reader.Client, kube.Volumes, o.Key())
 	if err != nil {
 		return nil, err
 	}
-	var users []prerequisite
-	claim, err := d.boundClaim(ctx, volume)
+	var users []StorageUser
+	claim, err := ch.boundClaim(ctx, volume)
 	if claim != nil {
-		users = append(users, prerequisite{Content{Resource: &kube.Claims, Object: claim}, "claims the volume; delete it, and Kubernetes releases the volume"})
+		users = append(users, StorageUser{inventory.Item{Resource: &kube.Claims, Object: claim}, "claims the volume; delete it, and Kubernetes releases the volume"})
 	}
 	if !withAttachments {
 		return users, err
 	}
-	attachments, listErr := remember(&d.memo, "", func() (map[string][]prerequisite, error) {
-		byVolume := map[string][]prerequisite{}
-		return byVolume, each(ctx, d, kube.VolumeAttachments, "", func(o *kube.Object, a *storagev1.VolumeAttachment) {
+	attachments, listErr := inventory.Remember(ch.reader, "", func() (map[string][]StorageUser, error) {
+		byVolume := map[string][]StorageUser{}
+		_, err := inventory.CollectAs(ctx, ch.reader, kube.VolumeAttachments, "", func(o *kube.Object, a *storagev1.VolumeAttachment) (none StorageUser) {
 			if name := a.Spec.Source.PersistentVolumeName; name != nil {
-				byVolume[*name] = append(byVolume[*name], prerequisite{Content{Resource: &kube.VolumeAttachments, Object: o},
+				byVolume[*name] = append(byVolume[*name], StorageUser{inventory.Item{Resource: &kube.VolumeAttachments, Object: o},
 					"attaches the volume to Node " + a.Spec.NodeName + "; it goes once the driver has detached the volume"})
 			}
+			return none
 		})
+		return byVolume, err
 	})
 	if listErr != nil {
 		listErr = attachmentsUnseen{listErr}
@@ -156,8 +174,8 @@ func (d *Diagnoser) volumeUsers(ctx context.Context, o *kube.Object, withAttachm
 
 // attachmentUsers returns the Pods that run with the volume on the attachment's node or, without any, the Node if
 // its kubelet still reports the volume as mounted.
-func (d *Diagnoser) attachmentUsers(ctx context.Context, o *kube.Object) ([]prerequisite, error) {
-	attachment, err := kube.GetAs[storagev1.VolumeAttachment](ctx, d.client, kube.VolumeAttachments, o.Key())
+func (ch *Checker) attachmentUsers(ctx context.Context, o *kube.Object) ([]StorageUser, error) {
+	attachment, err := kube.GetAs[storagev1.VolumeAttachment](ctx, ch.reader.Client, kube.VolumeAttachments, o.Key())
 	if err != nil {
 		return nil, err
 	}
@@ -165,24 +183,24 @@ func (d *Diagnoser) attachmentUsers(ctx context.Context, o *kube.Object) ([]prer
 	if source := attachment.Spec.Source; source.InlineVolumeSpec != nil {
 		volume.Spec = *source.InlineVolumeSpec
 	} else if source.PersistentVolumeName != nil {
-		if volume, err = kube.GetAs[corev1.PersistentVolume](ctx, d.client, kube.Volumes, types.NamespacedName{Name: *source.PersistentVolumeName}); err != nil {
+		if volume, err = kube.GetAs[corev1.PersistentVolume](ctx, ch.reader.Client, kube.Volumes, types.NamespacedName{Name: *source.PersistentVolumeName}); err != nil {
 			return nil, ignoreNotFound(err)
 		}
 	}
-	claim, err := d.boundClaim(ctx, volume)
+	claim, err := ch.boundClaim(ctx, volume)
 	var mounts []mount
 	if claim != nil {
-		mounts, err = d.mountsOf(ctx, claim)
+		mounts, err = ch.mountsOf(ctx, claim)
 	}
 	name := attachment.Spec.NodeName
 	if mounts = slices.DeleteFunc(mounts, func(m mount) bool { return m.finished || m.node != name }); len(mounts) > 0 || volume.Spec.CSI == nil {
 		return podsOf(mounts, "mounts the volume on Node "+name+"; delete it, and Kubernetes has the volume detached"), err
 	}
-	node, nodeErr := d.readNode(ctx, name)
+	node, nodeErr := inventory.Get[corev1.Node](ctx, ch.reader, kube.Nodes, types.NamespacedName{Name: name})
 	if nodeErr == nil && slices.ContainsFunc(node.Status.VolumesInUse, func(used corev1.UniqueVolumeName) bool {
 		return strings.HasSuffix(string(used), "/"+volume.Spec.CSI.Driver+"^"+volume.Spec.CSI.VolumeHandle)
 	}) {
-		return []prerequisite{{Content{Resource: &kube.Nodes, Object: &kube.Object{Name: name, UID: node.UID}},
+		return []StorageUser{{inventory.Item{Resource: &kube.Nodes, Object: &kube.Object{Name: name, UID: node.UID}},
 			"reports the volume as mounted; if the machine is off for good, delete the Node or taint it node.kubernetes.io/out-of-service"}}, nil
 	}
 	return nil, cmp.Or(err, ignoreNotFound(nodeErr))

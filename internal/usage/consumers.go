@@ -1,7 +1,6 @@
-package diagnose
+package usage
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -10,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -65,6 +65,14 @@ func reader[T any](collect func(*references, *T)) func(*kube.Object) (references
 	}
 }
 
+func (kind referrer) list(ctx context.Context, r *inventory.Reader, namespace string) ([]consumer, error) {
+	return inventory.Collect(ctx, r, kind.resource, namespace, func(o *kube.Object) (c consumer, err error) {
+		c = consumer{ref: kind.resource.Ref(o), controller: o.Controller()}
+		c.references, err = kind.read(o)
+		return c, err
+	})
+}
+
 // consumer is what is kept of an object of a referring kind.
 type consumer struct {
 	ref        v1alpha1.ObjectReference
@@ -94,16 +102,16 @@ type useIndex struct {
 }
 
 // usesOf returns the uses of an object. Each kind that can refer to it is listed once for all objects.
-func (d *Diagnoser) usesOf(ctx context.Context, r kube.Resource, o *kube.Object) ([]use, []unlisted) {
+func (ch *Checker) usesOf(ctx context.Context, r kube.Resource, o *kube.Object) ([]use, []unlisted) {
 	if r.Group != "" {
 		return nil, nil
 	}
-	index, _ := remember(&d.memo, r.Kind+"/"+o.Namespace, func() (useIndex, error) {
+	index, _ := inventory.Remember(ch.reader, r.Kind+"/"+o.Namespace, func() (useIndex, error) {
 		kinds := slices.DeleteFunc(slices.Clone(referrers), func(kind referrer) bool { return !slices.Contains(kind.to, r.Kind) })
 		found, errs := make([][]consumer, len(kinds)), make([]error, len(kinds))
 		var group sync.WaitGroup
 		for i, kind := range kinds {
-			group.Go(func() { found[i], errs[i] = d.consumers(ctx, kind, o.Namespace) })
+			group.Go(func() { found[i], errs[i] = kind.list(ctx, ch.reader, o.Namespace) })
 		}
 		group.Wait()
 		index := indexUses(slices.Concat(found...), r.Kind, o.Namespace)
@@ -125,21 +133,6 @@ func (i useIndex) of(name string) []use {
 		}
 	}
 	return uses
-}
-
-func (d *Diagnoser) consumers(ctx context.Context, kind referrer, namespace string) ([]consumer, error) {
-	if !kind.resource.Namespaced {
-		namespace = ""
-	}
-	return remember(&d.memo, kind.resource.Kind+"/"+namespace, func() (found []consumer, readErr error) {
-		_, err := d.client.List(ctx, kube.Query{Resource: kind.resource, Namespace: namespace, Detail: whole}, func(o *kube.Object) bool {
-			c := consumer{ref: kind.resource.Ref(o), controller: o.Controller()}
-			c.references, readErr = kind.read(o)
-			found = append(found, c)
-			return readErr == nil
-		})
-		return found, cmp.Or(err, readErr)
-	})
 }
 
 // indexUses files each reference under the workload at the top of its chain of controllers.

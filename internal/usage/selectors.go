@@ -1,4 +1,4 @@
-package diagnose
+package usage
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -27,15 +28,15 @@ type selecting struct {
 
 // SelectedBy warns of the controller, Services and DaemonSets that select an object now, and will not once these
 // fields are gone. It says nothing of those that the account may not read.
-func (d *Diagnoser) SelectedBy(ctx context.Context, r kube.Resource, o *kube.Object, fields []string) []string {
+func (ch *Checker) SelectedBy(ctx context.Context, r kube.Resource, o *kube.Object, fields []string) []string {
 	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(o.Labels)), func(key string) bool {
 		return !slices.Contains(fields, kube.Field{Type: kube.LabelField, Name: key}.String())
 	})
-	all := d.controllerSelecting(ctx, o)
+	all := ch.controllerSelecting(ctx, o)
 	if r.Is(kube.Pods) {
-		all = slices.Concat(all, d.servicesSelecting(ctx, o.Namespace))
+		all = slices.Concat(all, ch.servicesSelecting(ctx, o.Namespace))
 	} else if r.Is(kube.Nodes) {
-		all = slices.Concat(all, d.daemonSetsSelecting(ctx))
+		all = slices.Concat(all, ch.daemonSetsSelecting(ctx))
 	}
 	left := maps.Clone(o.Labels)
 	maps.DeleteFunc(left, func(key, _ string) bool { return slices.Contains(keys, key) })
@@ -52,13 +53,13 @@ func (d *Diagnoser) SelectedBy(ctx context.Context, r kube.Resource, o *kube.Obj
 	return warnings
 }
 
-func (d *Diagnoser) controllerSelecting(ctx context.Context, o *kube.Object) []selecting {
+func (ch *Checker) controllerSelecting(ctx context.Context, o *kube.Object) []selecting {
 	owner := o.Controller()
 	if owner == nil {
 		return nil
 	}
-	found, _ := remember(&d.memo, "controller "+o.Namespace+"/"+string(owner.UID), func() ([]selecting, error) {
-		catalog, err := d.catalog(ctx)
+	found, _ := inventory.Remember(ch.reader, "controller "+o.Namespace+"/"+string(owner.UID), func() ([]selecting, error) {
+		catalog, err := ch.reader.Catalog(ctx)
 		r, served := catalog.ForOwner(owner.APIVersion, owner.Kind)
 		if err != nil || !served {
 			return nil, err
@@ -71,7 +72,7 @@ func (d *Diagnoser) controllerSelecting(ctx context.Context, o *kube.Object) []s
 			Spec struct {
 				Selector json.RawMessage `json:"selector"`
 			} `json:"spec"`
-		}](ctx, d.client, r, key)
+		}](ctx, ch.reader.Client, r, key)
 		if err != nil {
 			return nil, err
 		}
@@ -97,9 +98,9 @@ func parseSelector(raw json.RawMessage) (labels.Selector, error) {
 	return metav1.LabelSelectorAsSelector(&selector)
 }
 
-func (d *Diagnoser) servicesSelecting(ctx context.Context, namespace string) []selecting {
-	found, _ := remember(&d.memo, "services "+namespace, func() (all []selecting, err error) {
-		err = kube.ListAs(ctx, d.client, kube.Services, namespace, func(s *corev1.Service) {
+func (ch *Checker) servicesSelecting(ctx context.Context, namespace string) []selecting {
+	found, _ := inventory.Remember(ch.reader, "services "+namespace, func() (all []selecting, err error) {
+		err = kube.ListAs(ctx, ch.reader.Client, kube.Services, namespace, func(s *corev1.Service) {
 			all = append(all, selecting{"Service " + s.Name, labels.SelectorFromSet(s.Spec.Selector), "will send it no more traffic"})
 		})
 		return all, err
@@ -107,9 +108,9 @@ func (d *Diagnoser) servicesSelecting(ctx context.Context, namespace string) []s
 	return found
 }
 
-func (d *Diagnoser) daemonSetsSelecting(ctx context.Context) []selecting {
-	found, _ := remember(&d.memo, "daemonsets", func() (all []selecting, err error) {
-		err = kube.ListAs(ctx, d.client, kube.DaemonSets, "", func(s *appsv1.DaemonSet) {
+func (ch *Checker) daemonSetsSelecting(ctx context.Context) []selecting {
+	found, _ := inventory.Remember(ch.reader, "daemonsets", func() (all []selecting, err error) {
+		err = kube.ListAs(ctx, ch.reader.Client, kube.DaemonSets, "", func(s *appsv1.DaemonSet) {
 			all = append(all, selecting{"DaemonSet " + s.Namespace + "/" + s.Name, labels.SelectorFromSet(s.Spec.Template.Spec.NodeSelector),
 				"will delete its Pod there"})
 		})
