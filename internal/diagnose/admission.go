@@ -6,9 +6,6 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/inventory"
@@ -18,14 +15,6 @@ import (
 
 // quoted is how much of the server's words comes before advice, which must not be cut off with them.
 const quoted = 1000
-
-// configurations reads either kind of webhook configuration; the fields used here are the same in both.
-func (d *Diagnoser) configurations(ctx context.Context, r kube.Resource) ([]admissionv1.ValidatingWebhookConfiguration, error) {
-	return inventory.Remember(d.reader, r.Kind, func() (all []admissionv1.ValidatingWebhookConfiguration, err error) {
-		err = kube.ListAs(ctx, d.client, r, "", func(c *admissionv1.ValidatingWebhookConfiguration) { all = append(all, *c) })
-		return all, err
-	})
-}
 
 // admissionKind finds a kind of admissionregistration.k8s.io in whichever version the server offers it.
 func (d *Diagnoser) admissionKind(ctx context.Context, kind string) (kube.Resource, bool) {
@@ -40,10 +29,19 @@ func (d *Diagnoser) admissionKind(ctx context.Context, kind string) (kube.Resour
 
 // Trace leads from a refused write to the object that a person has to mend or delete.
 func (d *Diagnoser) Trace(ctx context.Context, r kube.Resource, o *kube.Object, c *kube.Failure) *kube.Failure {
+	return d.trace(ctx, r, o, c, admissionv1.Update, admissionv1.Delete)
+}
+
+func (d *Diagnoser) trace(ctx context.Context, r kube.Resource, o *kube.Object, c *kube.Failure, ops ...admissionv1.OperationType) *kube.Failure {
 	switch {
 	case len(c.Blockers) == 1 && c.Blockers[0].Kind == kube.WebhookBlocker:
-		traced, _ := d.traceWebhook(ctx, c)
-		return traced
+		all, _ := d.webhooks(ctx)
+		name, unanswered := c.Blockers[0].Name, c.Reason == v1alpha1.ReasonWebhookUnavailable
+		found := refusers(all, name, unanswered, d.request(ctx, r, o, ops...))
+		if len(found) == 0 { // It was another write, such as that of a backup.
+			found = refusers(all, name, unanswered)
+		}
+		return blame(c, found)
 	case len(c.Blockers) == 0 && slices.ContainsFunc(c.Invalid, func(field string) bool {
 		return !strings.HasPrefix(field, "data") && !strings.HasPrefix(field, "binaryData") // There the write itself is at fault.
 	}):
@@ -53,36 +51,31 @@ func (d *Diagnoser) Trace(ctx context.Context, r kube.Resource, o *kube.Object, 
 	}
 }
 
-// traceWebhook replaces a webhook's name with the configuration that registers it, and reports whether there was
-// seen to be none.
-func (d *Diagnoser) traceWebhook(ctx context.Context, c *kube.Failure) (_ *kube.Failure, gone bool) {
-	webhook := c.Blockers[0]
+// blame replaces a webhook's name with its configuration. Of several it blames none: deleting the wrong one would
+// turn off a bystander.
+func blame(c *kube.Failure, suspects []webhook) *kube.Failure {
+	blocker := c.Blockers[0]
 	problem, step := "refuses the write", "satisfy the webhook, or change"
 	if c.Reason == v1alpha1.ReasonWebhookUnavailable {
 		problem, step = "does not answer", "restore the webhook or, if it is gone for good, delete"
 	}
+	var names []string
+	for _, w := range suspects {
+		names = append(names, w.kind+" "+w.configuration)
+	}
+	switch len(suspects) {
+	case 0:
+		problem, step = "it "+problem, step+" the webhook configuration that has it"
+	case 1:
+		problem, step = "webhook "+blocker.Name+" "+problem, step+" "+names[0]
+		blocker.Kind, blocker.Name = suspects[0].kind, suspects[0].configuration
+	default:
+		problem, step = "it "+problem, "the server does not say which of these it is, so change none until you know: "+words.List(names)
+	}
+	blocker.Message = problem + "; " + step + "; " + blocker.Message
 	traced := *c
-	traced.Blockers, traced.Message, gone = nil, words.Clip(c.Message, quoted), true
-	for _, r := range []kube.Resource{kube.ValidatingWebhooks, kube.MutatingWebhooks} {
-		configurations, err := d.configurations(ctx, r)
-		gone = gone && err == nil
-		for _, configuration := range configurations {
-			if slices.ContainsFunc(configuration.Webhooks, func(w admissionv1.ValidatingWebhook) bool { return w.Name == webhook.Name }) {
-				advice := step + " " + r.Kind + " " + configuration.Name
-				traced.Message += "; " + advice
-				traced.Blockers = append(traced.Blockers, v1alpha1.Blocker{
-					Kind: r.Kind, Name: configuration.Name, Message: "webhook " + webhook.Name + " " + problem + "; " + advice + "; " + webhook.Message,
-				})
-			}
-		}
-	}
-	if len(traced.Blockers) > 0 {
-		return &traced, false
-	}
-	advice := step + " the webhook configuration that has it"
-	webhook.Message = "it " + problem + "; " + advice + "; " + webhook.Message
-	traced.Message, traced.Blockers = traced.Message+"; "+advice, []v1alpha1.Blocker{webhook}
-	return &traced, gone
+	traced.Message, traced.Blockers = words.Clip(c.Message, quoted)+"; "+step, []v1alpha1.Blocker{blocker}
+	return &traced
 }
 
 // traceInvalid explains why an object that was valid when it was stored is not after losing something: its CRD has
@@ -128,16 +121,11 @@ func (d *Diagnoser) suspects(ctx context.Context, c inventory.Item) []Cause {
 // admitters returns the webhook configurations and policies that see updates of a kind or, if o is set, of that object.
 func (d *Diagnoser) admitters(ctx context.Context, r kube.Resource, o *kube.Object, webhooks kube.Resource, policyKind, message string) []v1alpha1.Blocker {
 	var blockers []v1alpha1.Blocker
-	sees := func(rule admissionv1.RuleWithOperations) bool {
-		return covers(rule.Operations, admissionv1.Update) && covers(rule.APIGroups, r.Group) && covers(rule.Resources, r.Resource)
-	}
-	configurations, _ := d.configurations(ctx, webhooks)
-	for _, configuration := range configurations {
-		if i := slices.IndexFunc(configuration.Webhooks, func(w admissionv1.ValidatingWebhook) bool {
-			return slices.ContainsFunc(w.Rules, sees) && d.selected(ctx, o, w.NamespaceSelector, w.ObjectSelector)
-		}); i >= 0 {
-			blockers = append(blockers, v1alpha1.Blocker{Kind: webhooks.Kind, Name: configuration.Name,
-				Message: "webhook " + configuration.Webhooks[i].Name + " " + message})
+	q := d.request(ctx, r, o, admissionv1.Update)
+	all, _ := d.webhooks(ctx)
+	for _, w := range all {
+		if w.kind == webhooks.Kind && w.sees(q) && !slices.ContainsFunc(blockers, func(b v1alpha1.Blocker) bool { return b.Name == w.configuration }) {
+			blockers = append(blockers, v1alpha1.Blocker{Kind: w.kind, Name: w.configuration, Message: "webhook " + w.Name + " " + message})
 		}
 	}
 	// Both kinds of policy have the same matchConstraints.
@@ -148,30 +136,12 @@ func (d *Diagnoser) admitters(ctx context.Context, r kube.Resource, o *kube.Obje
 		return all, err
 	})
 	for _, policy := range policies {
-		if match := policy.Spec.MatchConstraints; match != nil &&
-			slices.ContainsFunc(match.ResourceRules, func(rule admissionv1.NamedRuleWithOperations) bool { return sees(rule.RuleWithOperations) }) &&
-			d.selected(ctx, o, match.NamespaceSelector, match.ObjectSelector) {
+		match := policy.Spec.MatchConstraints
+		if match != nil && slices.ContainsFunc(match.ResourceRules, func(rule admissionv1.NamedRuleWithOperations) bool {
+			return q.matches([]admissionv1.RuleWithOperations{rule.RuleWithOperations}, match.NamespaceSelector, match.ObjectSelector)
+		}) {
 			blockers = append(blockers, v1alpha1.Blocker{Kind: policyKind, Name: policy.Name, Message: "it " + message})
 		}
 	}
 	return blockers
-}
-
-func covers[S ~string](list []S, value S) bool {
-	return slices.ContainsFunc(list, func(s S) bool { return s == value || s == "*" || s == "*/*" })
-}
-
-// selected is false only when one of admission's selectors is seen to pass over the object.
-func (d *Diagnoser) selected(ctx context.Context, o *kube.Object, namespaces, objects *metav1.LabelSelector) bool {
-	matches := func(selector *metav1.LabelSelector, o *kube.Object) bool {
-		compiled, err := metav1.LabelSelectorAsSelector(selector)
-		return o == nil || selector == nil || err != nil || compiled.Matches(labels.Set(o.Labels))
-	}
-	if o == nil || o.Namespace == "" {
-		return matches(objects, o)
-	}
-	namespace, _ := inventory.Remember(d.reader, o.Namespace, func() (*kube.Object, error) {
-		return d.client.Get(ctx, kube.Namespaces, types.NamespacedName{Name: o.Namespace}, kube.Detail{})
-	})
-	return matches(objects, o) && matches(namespaces, namespace)
 }

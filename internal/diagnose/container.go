@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -99,7 +100,7 @@ func (d *Diagnoser) askController(ctx context.Context, look *inventory.Inventory
 			remaining = "the namespace reports " + counts + "; " + remaining
 		case condition.Type == corev1.NamespaceDeletionContentFailure && (undeleted || len(look.Gaps) > 0):
 			for _, failure := range kube.Reported(condition.Message, forbiddenKinds(look)) {
-				f.causes = append(f.causes, d.confirm(ctx, failure, f.doomed)...)
+				f.causes = append(f.causes, d.confirm(ctx, failure, look)...)
 			}
 		}
 	}
@@ -119,20 +120,22 @@ func WakeCommand(namespace string) string {
 }
 
 // confirm turns what the namespace controller last reported into causes, unless they are seen to be gone.
-func (d *Diagnoser) confirm(ctx context.Context, failure *kube.Failure, contents []prerequisite) []Cause {
+func (d *Diagnoser) confirm(ctx context.Context, failure *kube.Failure, look *inventory.Inventory) []Cause {
 	switch {
 	case failure.Reason == v1alpha1.ReasonTooLarge: // Deleting writes only an object that has a finalizer.
-		for _, c := range contents {
-			if isLive(c) && len(c.Object.Finalizers) > 0 && len(failure.Blockers) < namedObjects {
+		for _, c := range look.Items {
+			if !c.Object.Terminating() && len(c.Object.Finalizers) > 0 && len(failure.Blockers) < namedObjects {
 				failure = failure.With(c.Blocker("Kubernetes has not deleted it, and reports that an object is too large to be written again; " +
 					"if this is the one, patch a large field or annotation out of it"))
 			}
 		}
 	case failure.Blockers[0].Kind == kube.WebhookBlocker:
-		var gone bool
-		if failure, gone = d.traceWebhook(ctx, failure); gone {
+		all, err := d.webhooks(ctx)
+		found := refusers(all, failure.Blockers[0].Name, failure.Reason == v1alpha1.ReasonWebhookUnavailable, deletesOf(look)...)
+		if len(found) == 0 && err == nil {
 			return nil
 		}
+		failure = blame(failure, found)
 	case failure.Binding != "":
 		if bindings, served := d.admissionKind(ctx, failure.Blockers[0].Kind+"Binding"); served {
 			if _, err := d.client.Get(ctx, bindings, types.NamespacedName{Name: failure.Binding}, kube.Detail{}); errors.Is(err, kube.ErrNotFound) {
@@ -141,4 +144,16 @@ func (d *Diagnoser) confirm(ctx context.Context, failure *kube.Failure, contents
 		}
 	}
 	return causesOf(failure)
+}
+
+// deletesOf returns the deletes that the namespace controller sends, also for the kinds that were not seen.
+func deletesOf(look *inventory.Inventory) (requests []request) {
+	operations := []admissionv1.OperationType{admissionv1.Delete}
+	for _, item := range look.Items {
+		requests = append(requests, request{*item.Resource, operations, item.Object, look.Container.Object})
+	}
+	for _, kind := range forbiddenKinds(look) {
+		requests = append(requests, request{kind, operations, nil, look.Container.Object})
+	}
+	return requests
 }

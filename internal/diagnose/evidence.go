@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -118,21 +117,16 @@ func (d *Diagnoser) backingOf(ctx context.Context, cause *Cause) []string {
 // backings has a sentence for each Service behind the wanted webhooks.
 func (d *Diagnoser) backings(ctx context.Context, wanted func(configuration string, w admissionv1.ValidatingWebhook) bool) (lines []string, err error) {
 	seen := map[types.NamespacedName]bool{}
-	for _, r := range []kube.Resource{kube.ValidatingWebhooks, kube.MutatingWebhooks} {
-		configurations, listErr := d.configurations(ctx, r)
-		err = cmp.Or(err, listErr)
-		for _, configuration := range configurations {
-			for _, w := range configuration.Webhooks {
-				if !wanted(r.Kind+" "+configuration.Name, w) {
-					continue
-				}
-				if service := w.ClientConfig.Service; service == nil {
-					lines = append(lines, "Webhook "+w.Name+" is at a URL, which was not tried.")
-				} else if key := (types.NamespacedName{Namespace: service.Namespace, Name: service.Name}); !seen[key] {
-					seen[key] = true
-					lines = append(lines, fmt.Sprintf("Service %s, behind webhook %s, %s.", key, w.Name, d.Backing(ctx, key)))
-				}
-			}
+	all, err := d.webhooks(ctx)
+	for _, w := range all {
+		if !wanted(w.kind+" "+w.configuration, w.ValidatingWebhook) {
+			continue
+		}
+		if service := w.ClientConfig.Service; service == nil {
+			lines = append(lines, "Webhook "+w.Name+" is at a URL, which was not tried.")
+		} else if key := (types.NamespacedName{Namespace: service.Namespace, Name: service.Name}); !seen[key] {
+			seen[key] = true
+			lines = append(lines, fmt.Sprintf("Service %s, behind webhook %s, %s.", key, w.Name, d.Backing(ctx, key)))
 		}
 	}
 	return lines, err

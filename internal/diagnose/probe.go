@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
@@ -24,11 +25,9 @@ func (d *Diagnoser) isOverdue(o *kube.Object) bool {
 }
 
 // A probe is a dry run of the write that a controller must make, to learn whether admission refuses it.
-type probeKind string
-
 const (
-	probeDelete probeKind = "delete"
-	probeUpdate probeKind = "update"
+	probeDelete = admissionv1.Delete
+	probeUpdate = admissionv1.Update
 )
 
 // probed is the answer to a probe. Without a failure the server would accept the write.
@@ -38,7 +37,7 @@ type probed struct {
 }
 
 // probeEachKind probes the first live object of each kind, side by side, since a webhook can hang for each.
-func (d *Diagnoser) probeEachKind(ctx context.Context, objects []prerequisite, kind probeKind) []Cause {
+func (d *Diagnoser) probeEachKind(ctx context.Context, objects []prerequisite, kind admissionv1.OperationType) []Cause {
 	var samples []inventory.Item
 	sampled := map[*kube.Resource]bool{}
 	for _, p := range objects {
@@ -57,7 +56,7 @@ func (d *Diagnoser) probeEachKind(ctx context.Context, objects []prerequisite, k
 
 // probe returns what refuses the write. The first answer for a kind in a namespace stands for the others where it
 // was that nothing answers or that the account may not ask, and once the probes of this diagnoser are used up.
-func (d *Diagnoser) probe(ctx context.Context, c inventory.Item, kind probeKind) []Cause {
+func (d *Diagnoser) probe(ctx context.Context, c inventory.Item, kind admissionv1.OperationType) []Cause {
 	if !d.mayProbe(ctx, c, kind) {
 		return nil
 	}
@@ -65,6 +64,9 @@ func (d *Diagnoser) probe(ctx context.Context, c inventory.Item, kind probeKind)
 		return probed{c.Object.UID, d.dryRun(ctx, c, kind)}, nil
 	})
 	failure := answer.failure
+	if failure != nil && answer.uid != c.Object.UID && d.passesOver(ctx, failure, c, kind) {
+		failure = nil
+	}
 	shared := failure != nil && failure.Reason != v1alpha1.ReasonAdmissionDenied
 	if answer.uid != c.Object.UID && !shared && d.probes.Add(1) <= d.effort.probes {
 		failure = d.dryRun(ctx, c, kind)
@@ -83,6 +85,16 @@ func (d *Diagnoser) probe(ctx context.Context, c inventory.Item, kind probeKind)
 	return causesOf(failure)
 }
 
+// passesOver reports whether the webhook configuration that refused another object is seen not to cover this one.
+func (d *Diagnoser) passesOver(ctx context.Context, failure *kube.Failure, c inventory.Item, kind admissionv1.OperationType) bool {
+	if len(failure.Blockers) != 1 || !isConfiguration(failure.Blockers[0].Kind) {
+		return false
+	}
+	all, _ := d.webhooks(ctx)
+	q := d.request(ctx, *c.Resource, c.Object, kind)
+	return !slices.ContainsFunc(all, func(w webhook) bool { return w.configuration == failure.Blockers[0].Name && w.sees(q) })
+}
+
 // unasked is the gap that the probes leave which the account was not allowed to send.
 func (d *Diagnoser) unasked() []inventory.Gap {
 	var kinds []string
@@ -97,7 +109,7 @@ func (d *Diagnoser) unasked() []inventory.Gap {
 		"whether admission refuses changes to %s: it is asked by a dry run, which your account may not send", words.List(kinds))}}
 }
 
-func (d *Diagnoser) mayProbe(ctx context.Context, c inventory.Item, kind probeKind) bool {
+func (d *Diagnoser) mayProbe(ctx context.Context, c inventory.Item, kind admissionv1.OperationType) bool {
 	// An aggregated API may ignore dryRun, and really write.
 	return !c.Resource.Aggregated && c.Unconvertible == nil && d.protection(ctx, c, kind == probeDelete) == ""
 }
@@ -114,7 +126,7 @@ func (d *Diagnoser) protection(ctx context.Context, c inventory.Item, deleting b
 	return why
 }
 
-func (d *Diagnoser) dryRun(ctx context.Context, c inventory.Item, kind probeKind) *kube.Failure {
+func (d *Diagnoser) dryRun(ctx context.Context, c inventory.Item, kind admissionv1.OperationType) *kube.Failure {
 	r, o := *c.Resource, c.Object
 	var err error
 	switch {
@@ -128,7 +140,7 @@ func (d *Diagnoser) dryRun(ctx context.Context, c inventory.Item, kind probeKind
 		_, err = d.client.Patch(ctx, r, o, kube.GuardLabels(o), kube.Detail{}, true)
 	}
 	if failure, refused := errors.AsType[*kube.Failure](err); refused {
-		return d.Trace(ctx, r, o, failure)
+		return d.trace(ctx, r, o, failure, kind)
 	}
 	return nil // An object that has changed or gone meanwhile says nothing about the others.
 }
