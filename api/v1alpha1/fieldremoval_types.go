@@ -49,6 +49,12 @@ type FieldRemovalSpec struct {
 	// +kubebuilder:validation:items:Pattern=`^[-A-Za-z0-9_.*]+$`
 	ConfigMapKeys []string `json:"configMapKeys,omitempty"`
 
+	// ifInUse says whether to Refuse or Remove a ConfigMap's key that an unfinished Pod or a workload's template needs.
+	// Refuse needs the right to list Pods and workloads in the ConfigMap's namespace.
+	// +optional
+	// +kubebuilder:default=Refuse
+	IfInUse InUsePolicy `json:"ifInUse,omitempty"`
+
 	// ownerReferences says which of an object's owner references go. The owners themselves are left alone.
 	// +optional
 	// +listType=atomic

@@ -66,18 +66,17 @@ const (
 // Requirement is what must be seen of other objects just before a step.
 type Requirement int
 
-// The requirements. The first four are subject to Step.IfInUse.
+// The requirements. The first five are subject to Step.IfInUse.
 const (
 	KeysUnused Requirement = iota + 1
 	EmptiedUnused
 	Unreferenced
 	StorageUnused
+	FieldsUnused
 	// SeenEmpty needs a terminating container to have been searched in full, and NothingSeenInside lets pass what the
 	// account may not list.
 	SeenEmpty
 	NothingSeenInside
-	// Unselected only warns, of whatever selects the object by a label that goes.
-	Unselected
 )
 
 // Step is one guarded write.

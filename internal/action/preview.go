@@ -11,7 +11,6 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/inventory"
-	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
 
@@ -88,10 +87,5 @@ func (e *Executor) Skips(ctx context.Context, s *Subject, c Change) (string, err
 	if len(c.Steps) == 0 || c.Steps[0].IfInUse != v1alpha1.InUseSkip {
 		return "", nil
 	}
-	_, err := e.check(ctx, s, c.Steps[0], nil)
-	if failure, ok := errors.AsType[*kube.Failure](err); ok && failure.Reason == v1alpha1.ReasonInUse && len(failure.Blockers) > 0 {
-		by := failure.Blockers[0]
-		return v1alpha1.ObjectReference{Kind: by.Kind, Namespace: by.Namespace, Name: by.Name}.String() + " refers to it", nil
-	}
-	return "", err
+	return e.Usage.WhySkipped(ctx, *s.Resource, s.Object, c.Steps[0].Delete)
 }

@@ -57,15 +57,15 @@ func (e *Executor) check(ctx context.Context, s *Subject, step Step, inside *Con
 	}
 	switch step.Requires {
 	case KeysUnused:
-		return e.Usage.CheckKeysUnused(ctx, o, Among(step.Taking, o.Secret.DataKeys()), step.IfInUse)
+		return e.Usage.CheckKeysUnused(ctx, r, o, Among(step.Taking, o.Secret.DataKeys()), step.IfInUse)
 	case EmptiedUnused:
 		return e.Usage.CheckEmptiedUnused(ctx, o, step.IfInUse)
 	case Unreferenced:
-		return e.Usage.CheckUnreferenced(ctx, r, o, step.IfInUse)
+		return e.Usage.CheckUnreferenced(ctx, r, o, step.Delete, step.IfInUse)
 	case StorageUnused:
 		return e.Usage.CheckStorageUnused(ctx, r, o, step.Taking, step.IfInUse)
-	case Unselected:
-		return e.Usage.SelectedBy(ctx, r, o, step.Taking), nil
+	case FieldsUnused:
+		return e.Usage.CheckFieldsUnused(ctx, r, o, step.Taking, step.IfInUse)
 	case SeenEmpty, NothingSeenInside:
 		return e.checkEmpty(ctx, s, step, inside)
 	default:

@@ -68,6 +68,8 @@ named exactly.`,
 		completeFlag(cmd, string(flag.of), p.completeFields(&flags, flag.of))
 	}
 	cmd.Flags().BoolVar(&missingOwners, "missing-owners", false, "Take off the references to owners that are gone")
+	choiceFlag(cmd, &spec.IfInUse, "if-in-use", "For a ConfigMap's key that a Pod or a workload needs",
+		v1alpha1.InUseRefuse, v1alpha1.InUseRemove)
 	cmd.MarkFlagsOneRequired(names...)
 	addKindFlags(cmd, &flags)
 	addSpecFlags(cmd, &flags)

@@ -39,6 +39,8 @@ var (
 	ReplicationControllers = builtIn("", "replicationcontrollers", "ReplicationController", true)
 	EndpointSlices         = builtIn("discovery.k8s.io", "endpointslices", "EndpointSlice", true)
 	Ingresses              = builtIn("networking.k8s.io", "ingresses", "Ingress", true)
+	IngressClasses         = builtIn("networking.k8s.io", "ingressclasses", "IngressClass", false)
+	FlowSchemas            = builtIn("flowcontrol.apiserver.k8s.io", "flowschemas", "FlowSchema", false)
 	RoleBindings           = builtIn("rbac.authorization.k8s.io", "rolebindings", "RoleBinding", true)
 	ClusterRoleBindings    = builtIn("rbac.authorization.k8s.io", "clusterrolebindings", "ClusterRoleBinding", false)
 	StorageClasses         = builtIn("storage.k8s.io", "storageclasses", "StorageClass", false)
@@ -48,6 +50,9 @@ var (
 	MutatingWebhooks   = builtIn(admission, "mutatingwebhookconfigurations", "MutatingWebhookConfiguration", false)
 	Policies           = builtIn(admission, "validatingadmissionpolicies", "ValidatingAdmissionPolicy", false)
 	PolicyBindings     = builtIn(admission, "validatingadmissionpolicybindings", "ValidatingAdmissionPolicyBinding", false)
+
+	MutatingPolicies       = builtIn(admission, "mutatingadmissionpolicies", "MutatingAdmissionPolicy", false)
+	MutatingPolicyBindings = builtIn(admission, "mutatingadmissionpolicybindings", "MutatingAdmissionPolicyBinding", false)
 )
 
 const admission = "admissionregistration.k8s.io"

@@ -31,6 +31,8 @@ type SecretShape struct {
 	Twins [][]string
 	// Unreadable is true when there is a last-applied annotation that cannot be parsed.
 	Unreadable bool
+	// TokenOf names the ServiceAccount whose token this is.
+	TokenOf string
 	// HelmHistory names where Helm keeps the Secret's manifest, if it does.
 	HelmHistory string
 }
@@ -83,6 +85,9 @@ func shapeOf(secret *corev1.Secret) *SecretShape {
 		Type:        secret.Type,
 		Immutable:   secret.Immutable != nil && *secret.Immutable,
 		HelmHistory: helmHistory(secret.Annotations),
+	}
+	if secret.Type == corev1.SecretTypeServiceAccountToken {
+		shape.TokenOf = secret.Annotations[corev1.ServiceAccountNameKey]
 	}
 	var applied map[string][][]byte
 	if annotation := secret.Annotations[corev1.LastAppliedConfigAnnotation]; annotation != "" {

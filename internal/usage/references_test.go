@@ -1,112 +1,185 @@
 package usage
 
 import (
-	"encoding/json"
+	"fmt"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"excise.dev/excise/internal/kube"
 )
 
-func TestDiagnose(t *testing.T) {
-	RegisterFailHandler(ginkgo.Fail)
-	ginkgo.RunSpecs(t, "Diagnose")
+// readAs reads an object as a list does. The policy of a binding takes parameters of paramKind.
+func readAs(kind referrerKind, o *kube.Object, paramKind string) (*referrer, error) {
+	found, err := kind.read(o)
+	r := newReferrer(&kind.resource, o, found)
+	if kind.resource == kube.PolicyBindings || kind.resource == kube.MutatingPolicyBindings {
+		r = withParamKinds([]*referrer{r}, []policyParams{{kind: paramKind}})[0]
+	}
+	return r, err
 }
 
-// eachString visits the JSON path of every string in a type, with a document that has only that string.
-func eachString(t reflect.Type, path string, wrap func(string) string, within []reflect.Type, visit func(path, document string)) {
+// place is a field that can name an object of a kind, with a document that names "wanted" there and has nothing else.
+type place struct{ path, kind, document string }
+
+var (
+	// byPath knows the fields whose path says what they name.
+	byPath = map[string]*regexp.Regexp{
+		secret:    regexp.MustCompile(`(?i)secret\w*(\.name|name)$`),
+		configMap: regexp.MustCompile(`(?i)configmap\w*(\.name|name)$`),
+		claim:     regexp.MustCompile(`\.(claimName|claimRef\.name)$`),
+		account:   regexp.MustCompile(`(?i)\.serviceaccount(\.name|name)?$`),
+	}
+	// referenceType knows the types that name an object of a kind which is given beside the name, or elsewhere.
+	referenceType = regexp.MustCompile(`(Ref|Reference|Subject)$`)
+	userName      = regexp.MustCompile(`(?i)\.(user|username|user\.name)$`)
+)
+
+func jsonName(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return name
+}
+
+// placesIn walks a type. wrap puts a value at the path, in a whole document.
+func placesIn(t reflect.Type, path string, wrap func(string) string, within []reflect.Type) (places []place) {
 	switch t.Kind() {
 	case reflect.String:
-		visit(path, wrap(`"wanted"`))
-	case reflect.Pointer:
-		eachString(t.Elem(), path, wrap, within, visit)
-	case reflect.Slice:
-		eachString(t.Elem(), path, func(s string) string { return wrap("[" + s + "]") }, within, visit)
-	case reflect.Struct:
-		if slices.Contains(within, t) {
-			return
-		}
-		for field := range t.Fields() {
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.Anonymous && name == "" {
-				eachString(field.Type, path, wrap, append(within, t), visit)
-			} else if name != "" {
-				eachString(field.Type, path+"."+name, func(s string) string { return wrap(`{"` + name + `":` + s + "}") }, append(within, t), visit)
+		for kind, names := range byPath {
+			if names.MatchString(path) {
+				places = append(places, place{path, kind, wrap(`"wanted"`)})
 			}
+		}
+		if userName.MatchString(path) {
+			places = append(places, place{path, account, wrap(`"system:serviceaccount:shop:wanted"`)})
+		}
+	case reflect.Pointer:
+		return placesIn(t.Elem(), path, wrap, within)
+	case reflect.Slice:
+		return placesIn(t.Elem(), path, func(s string) string { return wrap("[" + s + "]") }, within)
+	case reflect.Map:
+		return placesIn(t.Elem(), path+".*", func(s string) string { return wrap(`{"any":` + s + "}") }, within)
+	case reflect.Struct:
+		if !slices.Contains(within, t) {
+			return placesInStruct(t, path, wrap, append(slices.Clip(within), t))
 		}
 	default:
 	}
+	return places
 }
 
-var _ = ginkgo.Describe("References", func() {
-	ginkgo.It("are read from every field of k8s.io/api that names a Secret, ConfigMap, claim or ServiceAccount", func() {
-		naming := map[string]*regexp.Regexp{
-			secret:    regexp.MustCompile(`(?i)secret\w*(\.name|name)$`),
-			configMap: regexp.MustCompile(`(?i)configmap\w*(\.name|name)$`),
-			claim:     regexp.MustCompile(`\.(claimName|claimRef\.name)$`),
-			account:   regexp.MustCompile(`(?i)\.serviceaccount(\.name|name)?$`),
+func placesInStruct(t reflect.Type, path string, wrap func(string) string, within []reflect.Type) (places []place) {
+	for field := range t.Fields() {
+		if name := jsonName(field); field.Anonymous && name == "" {
+			places = append(places, placesIn(field.Type, path, wrap, within)...)
+		} else if name != "" {
+			inField := func(s string) string { return wrap(`{"` + name + `":` + s + "}") }
+			places = append(places, placesIn(field.Type, path+"."+name, inField, within)...)
 		}
-		noUse := regexp.MustCompile(strings.Join([]string{
-			`^PersistentVolume\.spec\.claimRef`,          // Every bound claim has one: it points back at the volume's user.
-			`^VolumeAttachment\.`,                        // A copy of a Pod's volume.
-			`^Node\.(spec\.configSource|status\.config)`, // No kubelet reads it any more.
-			`^FlowSchema\.`,                              // It sorts requests, whether or not the account exists.
-			`^PodCertificateRequest\.`,                   // It repeats what its Pod has.
-			`\.template\.spec\.ephemeralContainers\.`,    // The server refuses them in a template.
-		}, "|"))
-		newest := map[string]string{}
-		for gvk := range scheme.Scheme.AllKnownTypes() {
-			if kind := gvk.GroupKind().String(); newest[kind] == "" || version.CompareKubeAwareVersionStrings(gvk.Version, newest[kind]) > 0 {
-				newest[kind] = gvk.Version
-			}
+	}
+	name, named := t.FieldByName("Name")
+	_, hasKind := t.FieldByName("Kind")
+	_, hasResource := t.FieldByName("Resource")
+	if len(places) > 0 || !named || len(name.Index) > 1 || (!hasKind && !hasResource && !referenceType.MatchString(t.Name())) {
+		return places
+	}
+	for _, kind := range referable {
+		places = append(places, place{path, kind, wrap(fmt.Sprintf(`{"kind":%q,"name":"wanted"}`, kind))})
+	}
+	return places
+}
+
+// notUses has, with the reason, each place that can name such an object and is not read. The text is "PATH KIND".
+var notUses = map[string]string{
+	`\.metadata\.ownerReferences `:                               "an owner is not needed by its dependents, which go with it",
+	`\.template\.spec\.ephemeralContainers\.`:                    "the server refuses them in a template",
+	`\.claimRef\.name `:                                          "it points back at the volume's user, and every bound claim has one",
+	`^Node\.(spec\.configSource|status\.config)`:                 "no kubelet reads it any more",
+	`^(PodCertificateRequest|CertificateSigningRequest)\.`:       "it records who asked",
+	`\.dataSource(Ref)? [^P]`:                                    "of the core kinds, the server takes only a claim",
+	`^Event\.`:                                                   "it records what happened",
+	`^(Binding|TokenRe\w+|\w*Subject\w*Review)\.`:                "it is a request, and is never stored",
+	`\.(rbd|cephfs)\.user `:                                      "it is a user of Ceph",
+	`\.(quobyte\.user|seLinuxOptions\.user) `:                    "it is a user of the operating system",
+	`^(Cluster)?RoleBinding\.roleRef `:                           "the server takes only a role",
+	`^(Cluster)?RoleBinding\.subjects [^S]|subjects Secret`:      "the server takes only an account, a user or a group",
+	`^FlowSchema\.spec\.priorityLevelConfiguration `:             "it names a priority level",
+	`^FlowSchema\.spec\.rules\.subjects\.group `:                 "it names a group, which outlives any one account",
+	`\.clientConfig\.service `:                                   "it names a Service",
+	`^HorizontalPodAutoscaler\.spec\.scaleTargetRef `:            "none of these kinds can be scaled",
+	`^HorizontalPodAutoscaler\..*\.(describedObject|object) `:    "it labels a metric, and nothing reads the object",
+	`^(Endpoints|EndpointSlice)\..*\.targetRef `:                 "it notes where an address came from, and nothing follows it",
+	`^CronJob\.status\.active `:                                  "it names Jobs",
+	`^IPAddress\.spec\.parentRef `:                               "it notes whom the address was given to, and goes with that",
+	`^ResourceClaim\.status\.reservedFor `:                       "it names the Pods that use the claim",
+	`^(Eviction|EvictionRequest)\.spec\.target\.pod `:            "it names a Pod",
+	`^(Workload|PodGroup|CompositePodGroup)\..*(Ref|Reference) `: "it names a workload",
+}
+
+func newestKinds() map[schema.GroupKind]reflect.Type {
+	newest, types := map[schema.GroupKind]string{}, map[schema.GroupKind]reflect.Type{}
+	for gvk, t := range scheme.Scheme.AllKnownTypes() {
+		_, stored := t.FieldByName("ObjectMeta")
+		known, seen := newest[gvk.GroupKind()]
+		if stored && gvk.Group != "extensions" && (!seen || version.CompareKubeAwareVersionStrings(gvk.Version, known) > 0) {
+			newest[gvk.GroupKind()], types[gvk.GroupKind()] = gvk.Version, t
 		}
-		var missed []string
-		checked := 0
-		for gvk, t := range scheme.Scheme.AllKnownTypes() {
-			if _, stored := t.FieldByName("ObjectMeta"); !stored || gvk.Group == "extensions" || gvk.Version != newest[gvk.GroupKind().String()] {
+	}
+	return types
+}
+
+func isRead(gk schema.GroupKind, p place) bool {
+	for _, kind := range slices.Concat(builtInKinds, bindingKinds) {
+		if kind.resource.Group == gk.Group && kind.resource.Kind == gk.Kind {
+			r, _ := readAs(kind, &kube.Object{Body: []byte(p.document), Secret: &kube.SecretShape{}}, p.kind)
+			named := slices.ContainsFunc(r.references, func(r reference) bool { return r.kind == p.kind && r.name == "wanted" })
+			return named && slices.Contains(kind.to, p.kind)
+		}
+	}
+	return false
+}
+
+func TestEveryFieldOfTheAPIThatCanNameAnObjectIsReadOrHasAReason(t *testing.T) {
+	reasons, needed := map[string]*regexp.Regexp{}, map[string]bool{}
+	for pattern := range notUses {
+		reasons[pattern] = regexp.MustCompile(pattern)
+	}
+	var read, missed []string
+	for gk, goType := range newestKinds() {
+		for _, p := range placesIn(goType, gk.Kind, func(s string) string { return s }, nil) {
+			text, excused := p.path+" "+p.kind, false
+			if isRead(gk, p) {
+				read = append(read, text)
 				continue
 			}
-			i := slices.IndexFunc(referrers, func(r referrer) bool { return r.resource.Group == gvk.Group && r.resource.Kind == gvk.Kind })
-			eachString(t, gvk.Kind, func(s string) string { return s }, nil, func(path, document string) {
-				for kind, names := range naming {
-					if !names.MatchString(path) || noUse.MatchString(path) {
-						continue
-					}
-					var found references
-					if checked++; i >= 0 && slices.Contains(referrers[i].to, kind) {
-						found, _ = referrers[i].read(&kube.Object{Body: []byte(document)})
-					}
-					if !slices.ContainsFunc(found, func(r reference) bool { return r.kind == kind && r.name == "wanted" }) {
-						missed = append(missed, path)
-					}
+			for pattern, reason := range reasons {
+				if reason.MatchString(text) {
+					needed[pattern], excused = true, true
 				}
-			})
+			}
+			if !excused {
+				missed = append(missed, text)
+			}
 		}
-		Expect(missed).To(BeEmpty())
-		Expect(checked).To(BeNumerically(">", 200))
-	})
-
-	ginkgo.DescribeTable("in a StorageClass's parameters", func(parameters map[string]string, name string, used bool) {
-		body, err := json.Marshal(storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "fast"}, Parameters: parameters})
-		Expect(err).NotTo(HaveOccurred())
-		found, err := reader((*references).storageClass)(&kube.Object{Body: body})
-		Expect(err).NotTo(HaveOccurred())
-		Expect(indexUses([]consumer{{references: found}}, secret, "shop").of(name)).To(HaveLen(map[bool]int{true: 1}[used]))
-	},
-		ginkgo.Entry("count in their namespace", map[string]string{"csi.storage.k8s.io/provisioner-secret-name": "key", "csi.storage.k8s.io/provisioner-secret-namespace": "shop"}, "key", true),
-		ginkgo.Entry("do not count in another", map[string]string{"adminSecretName": "key", "adminSecretNamespace": "ceph"}, "key", false),
-		ginkgo.Entry("count anywhere without a namespace", map[string]string{"userSecretName": "key"}, "key", true),
-		ginkgo.Entry("match a template", map[string]string{"a-secret-name": "${pvc.name}-key", "a-secret-namespace": "${pvc.namespace}"}, "data-key", true),
-		ginkgo.Entry("match no more than the template", map[string]string{"a-secret-name": "${pvc.name}-key"}, "data-keys", false),
-		ginkgo.Entry("do not claim every Secret", map[string]string{"a-secret-name": "${pvc.namespace}-${pvc.name}"}, "shop-data", false),
-	)
-})
+	}
+	slices.Sort(missed)
+	g := NewWithT(t)
+	g.Expect(strings.Join(missed, "\n")).To(BeEmpty())
+	g.Expect(read).To(ContainElements( // The walk itself must find each sort of reference.
+		"Pod.spec.volumes.csi.nodePublishSecretRef.name Secret",
+		"VolumeAttachment.spec.source.inlineVolumeSpec.csi.nodeStageSecretRef.name Secret",
+		"Ingress.spec.rules.http.paths.backend.resource ConfigMap",
+		"MutatingAdmissionPolicyBinding.spec.paramRef ConfigMap",
+		"StatefulSet.spec.volumeClaimTemplates.spec.dataSourceRef PersistentVolumeClaim",
+		"FlowSchema.spec.rules.subjects.user.name ServiceAccount",
+	))
+	for pattern := range notUses {
+		g.Expect(needed).To(HaveKey(pattern), "no field needs this reason")
+	}
+}

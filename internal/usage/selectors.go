@@ -26,12 +26,12 @@ type selecting struct {
 	effect string
 }
 
-// SelectedBy warns of the controller, Services and DaemonSets that select an object now, and will not once these
-// fields are gone. It says nothing of those that the account may not read.
-func (ch *Checker) SelectedBy(ctx context.Context, r kube.Resource, o *kube.Object, fields []string) []string {
-	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(o.Labels)), func(key string) bool {
-		return !slices.Contains(fields, kube.Field{Type: kube.LabelField, Name: key}.String())
-	})
+// selectedBy warns of the controller, Services and DaemonSets that select an object now, and will not once these
+// labels are gone. It says nothing of those that the account may not read.
+func (ch *Checker) selectedBy(ctx context.Context, r kube.Resource, o *kube.Object, keys []string) []string {
+	if len(keys) == 0 {
+		return nil
+	}
 	all := ch.controllerSelecting(ctx, o)
 	if r.Is(kube.Pods) {
 		all = slices.Concat(all, ch.servicesSelecting(ctx, o.Namespace))

@@ -38,7 +38,7 @@ var _ = Describe("What is in use", func() {
 			HavePrefix("PersistentVolume "+ns), HavePrefix("StorageClass "+ns), mention("Pod debugged:", "ephemeral container", "finish or delete it")))
 	})
 
-	It("is spared by a delete with Refuse or Skip, and otherwise named in a warning", func() {
+	It("is spared by a delete with Refuse or Skip, and by default where the account can see the referrer", func() {
 		const labelled = `labels: {old: "yes"}`
 		ConfigMap(ns, "optional", labelled)
 		ConfigMap(ns, "unused", labelled)
@@ -61,8 +61,11 @@ var _ = Describe("What is in use", func() {
 		Expect(Blockers(RemoveResources(ns, optional+", ifInUse: Refuse").Stalled("InUse").Only())).To(ConsistOf(HavePrefix("StatefulSet db:")))
 		Account(ns, "blind", `{apiGroups: [""], resources: [configmaps], verbs: [get, delete]}`)
 		RemoveResources(ns, optional+", ifInUse: Skip, serviceAccountName: blind, timeout: 1s").Stalled("Forbidden")
-		Expect(RemoveResources(ns, optional+", serviceAccountName: blind, dryRun: true").Ready("DryRun").Only().Warnings).To(BeEmpty())
-		Expect(RemoveResources(ns, optional).Ready("Completed").Only().Warnings).To(ConsistOf(mention("referred to by StatefulSet " + ns + "/db")))
+		Expect(RemoveResources(ns, optional+", serviceAccountName: blind, dryRun: true").Ready("DryRun").Only().Warnings).
+			To(haveOneThatMentions("statefulsets.apps", "not checked"))
+		RemoveResources(ns, optional+", dryRun: true").Stalled("InUse")
+		RemoveResources(ns, optional+", ifInUse: Remove").Ready("Completed")
+		Expect(Existing("v1", "ConfigMap", ns, "optional").Exists()).To(BeFalse())
 	})
 
 	It("is a warning where an account with the rights for workloads alone cannot look", func() {
@@ -70,7 +73,7 @@ var _ = Describe("What is in use", func() {
 		Account(ns, "least", append(leastRules("Removing keys", ""), leastRules("`ifInUse: Refuse` for keys", "")...)...)
 		Expect(RemoveKeys(ns, `target: {name: app}, keys: [a], serviceAccountName: least`).Ready("Completed").Only().Warnings).
 			To(ConsistOf(mention("serviceaccounts", "ingresses", "persistentvolumes", "not checked")))
-		Grant("", "{kind: ServiceAccount, name: least, namespace: "+ns+"}", leastRules("The other users of a Secret (optional)", "")...)
+		Grant("", "{kind: ServiceAccount, name: least, namespace: "+ns+"}", leastRules("The other users of a Secret or ConfigMap (optional)", "")...)
 		Expect(RemoveKeys(ns, `target: {name: app}, keys: [b], serviceAccountName: least`).Ready("Completed").Only().Warnings).To(BeEmpty())
 	})
 

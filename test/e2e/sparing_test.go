@@ -196,7 +196,8 @@ var _ = Describe("Excise spares", func() {
 		ConfigMap(ns, "flux", "labels: {bulk: 'yes', kustomize.toolkit.fluxcd.io/name: app}")
 		ConfigMap(ns, "argo", label, "annotations: {argocd.argoproj.io/tracking-id: app}")
 		ConfigMap(ns, "plain", label)
-		status = RemoveResources(ns, bulk).Ready("Completed")
+		// As the administrator, who can check every kind of referrer and so has no other warning.
+		status = RemoveResources(System, "target: {%s, namespace: %s, selector: {matchLabels: {bulk: 'yes'}}}", cm, ns).Ready("Completed")
 		for name, tool := range map[string]string{"helm": "Helm", "flux": "Flux", "argo": "Argo CD"} {
 			Expect(status.Of(name).Warnings).To(ConsistOf(HavePrefix(tool + " tracks it")))
 		}

@@ -135,6 +135,15 @@ spec:
                 minItems: 1
                 type: array
                 x-kubernetes-list-type: atomic
+              ifInUse:
+                default: Refuse
+                description: |-
+                  ifInUse says whether to Refuse or Remove a ConfigMap's key that an unfinished Pod or a workload's template needs.
+                  Refuse needs the right to list Pods and workloads in the ConfigMap's namespace.
+                enum:
+                - Refuse
+                - Remove
+                type: string
               labels:
                 description: labels are the keys of labels, or patterns. The label
                   cleanup.excise.dev/protect never goes.

@@ -126,8 +126,9 @@ spec:
                 type: string
               ifInUse:
                 description: |-
-                  ifInUse is for Secrets, ConfigMaps, claims and ServiceAccounts that a built-in object refers to. Refuse blocks
-                  their delete, Skip leaves them out, and Remove deletes them. Unset, they are deleted with a warning.
+                  ifInUse is for Secrets, ConfigMaps, claims and ServiceAccounts that an object which stays refers to. Refuse blocks
+                  their delete, Skip leaves them out, and Remove deletes them. Unset is like Refuse, but needs no right to list, and
+                  does not count custom resources and role bindings.
                 enum:
                 - Refuse
                 - Skip

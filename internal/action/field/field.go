@@ -23,10 +23,15 @@ const (
 
 var lastApplied = kube.Field{Type: kube.AnnotationField, Name: corev1.LastAppliedConfigAnnotation}
 
-type planner struct{ matcher }
+type planner struct {
+	matcher
+	ifInUse v1alpha1.InUsePolicy
+}
 
 // New returns the planner of a FieldRemoval.
-func New(spec v1alpha1.FieldRemovalSpec) action.Planner { return planner{newMatcher(spec)} }
+func New(spec v1alpha1.FieldRemovalSpec) action.Planner {
+	return planner{newMatcher(spec), spec.IfInUse}
+}
 
 func (p planner) Traits() action.Traits {
 	missing := slices.ContainsFunc(p.owners, func(owner v1alpha1.OwnerPattern) bool { return owner.Missing })
@@ -55,7 +60,7 @@ func (p planner) Plan(s *action.Subject) action.Change {
 	}
 	step := action.Step{
 		Taking: spell(o, taking), Patch: kube.GuardVersion(o).RemoveFields(o, taking),
-		Warnings: slices.Concat(owners.Doubts, warnings(o, taking)),
+		Warnings: slices.Concat(owners.Doubts, warnings(o, taking)), Requires: action.FieldsUnused, IfInUse: p.ifInUse,
 	}
 	if !slices.Contains(taking, lastApplied) {
 		step.AppliedFields = among(taking, o.Shape.Applied)
@@ -64,9 +69,6 @@ func (p planner) Plan(s *action.Subject) action.Change {
 	for _, f := range among(taking, o.Fields()) {
 		if f.Type == kube.KeyField {
 			keys = append(keys, f.Name)
-		}
-		if f.Type == kube.LabelField {
-			step.Requires = action.Unselected
 		}
 	}
 	if len(keys) > 0 && o.Shape.Immutable {
