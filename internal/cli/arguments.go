@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,6 +12,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
 )
 
 // resolveType finds the kind that kubectl would take TYPE for.
@@ -70,12 +70,4 @@ func (p *plugin) getObject(cmd *cobra.Command, args []string, detail kube.Detail
 	return r, o, err
 }
 
-var shellWord = regexp.MustCompile(`^[-A-Za-z0-9_./:=,@]+$`)
-
-// shellQuote makes text from the cluster one word of a command that the user may paste.
-func shellQuote(word string) string {
-	if shellWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
+var shellQuote = words.Shell

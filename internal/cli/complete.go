@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
 )
 
 const (
@@ -26,7 +27,7 @@ func completeFlag(cmd *cobra.Command, flag string, complete cobra.CompletionFunc
 // need quotes.
 func offer(candidates []string, typed string) ([]string, cobra.ShellCompDirective) {
 	candidates = slices.DeleteFunc(slices.Clone(candidates), func(candidate string) bool {
-		return !strings.HasPrefix(candidate, typed) || !shellWord.MatchString(candidate)
+		return !strings.HasPrefix(candidate, typed) || words.Shell(candidate) != candidate
 	})
 	slices.Sort(candidates)
 	return slices.Compact(candidates), cobra.ShellCompDirectiveNoFileComp

@@ -107,7 +107,7 @@ func (d *Diagnoser) nearby(ctx context.Context, c inventory.Item, f findings) fi
 	o := c.Object
 	users, _ := usage.New(d.reader, nil).StorageUsers(ctx, *c.Resource, o, o.Finalizers) // What cannot be seen is not named.
 	for _, user := range users {
-		f.users = append(f.users, prerequisite{user.Item, user.Role})
+		f.users = append(f.users, prerequisite{user.Item, user.Role + "; " + user.Cure})
 	}
 	waitsForNode := c.Resource.Is(kube.Pods) && o.GraceSeconds > 0
 	if waitsForNode {

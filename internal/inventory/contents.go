@@ -55,7 +55,7 @@ func (r *Reader) versionsOf(ctx context.Context, container *kube.Object) ([]kube
 	}
 	if len(versions) == 0 {
 		return nil, kube.Failf(v1alpha1.ReasonUnknownKind, "%s serves no version, so its objects cannot be seen; serve one", crd.Name).
-			With(v1alpha1.Blocker{Kind: kube.CRDs.Kind, Name: crd.Name, Message: "it serves no version; set served: true on one in spec.versions"})
+			Because(kube.Finding{Kind: kube.CRDs.Kind, Name: crd.Name, Problem: "it serves no version", Cure: "set served: true on one in spec.versions"})
 	}
 	return versions, nil
 }

@@ -116,8 +116,8 @@ func (r *Reader) unavailable(ctx context.Context, gv schema.GroupVersion) Gap {
 			}
 		}
 	}
-	message += ", so no namespace can finish; restore its server or, if that is gone for good: kubectl delete apiservice " + name
-	gap.Cause = kube.Failf(v1alpha1.ReasonAPIUnavailable, "APIService %s is %s", name, message).
-		With(v1alpha1.Blocker{Kind: kube.APIServices.Kind, Name: name, Message: message})
+	f := kube.Finding{Kind: kube.APIServices.Kind, Name: name, Problem: message + ", so no namespace can finish",
+		Cure: "restore its server or, if that is gone for good", Command: "kubectl delete apiservice " + name}
+	gap.Cause = kube.Failf(v1alpha1.ReasonAPIUnavailable, "APIService %s is %s", name, f.Message()).Because(f)
 	return gap
 }

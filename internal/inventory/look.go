@@ -128,7 +128,7 @@ func (r *Reader) list(ctx context.Context, versions []kube.Resource, search Sear
 	case err != nil && listing.Err() != nil && ctx.Err() == nil:
 		failure := kube.Failf(v1alpha1.ReasonAPIUnavailable, "the list of %s got no answer within %s", kind.GroupResource(), r.patience)
 		if kind.Aggregated {
-			failure = failure.With(v1alpha1.Blocker{Kind: kube.APIServices.Kind, Name: kube.APIServiceName(kind.GroupVersion())})
+			failure = failure.Because(kube.Finding{Kind: kube.APIServices.Kind, Name: kube.APIServiceName(kind.GroupVersion())})
 		}
 		err = failure
 	}

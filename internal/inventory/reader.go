@@ -76,11 +76,18 @@ const extractBytes = 512
 // Collect lists the whole objects of a kind, once for each T, and keeps what extract makes of each. The namespace is
 // empty for all. An object loses its body when extract returns, so that it may be kept.
 func Collect[T any](ctx context.Context, r *Reader, kind kube.Resource, namespace string, extract func(*kube.Object) (T, error)) ([]T, error) {
+	return CollectWhere(ctx, r, kind, namespace, "", extract)
+}
+
+// CollectWhere is Collect for the objects that match a field selector.
+func CollectWhere[T any](
+	ctx context.Context, r *Reader, kind kube.Resource, namespace, fields string, extract func(*kube.Object) (T, error),
+) ([]T, error) {
 	if !kind.Namespaced {
 		namespace = ""
 	}
-	return Remember(r, kind.GroupResource().String()+" "+namespace, func() (all []T, failure error) {
-		query := kube.Query{Resource: kind, Namespace: namespace, Detail: kube.Detail{Full: true, Body: true}}
+	return Remember(r, kind.GroupResource().String()+" "+namespace+" "+fields, func() (all []T, failure error) {
+		query := kube.Query{Resource: kind, Namespace: namespace, Fields: fields, Detail: kube.Detail{Full: true, Body: true}}
 		_, err := r.Client.List(ctx, query, func(o *kube.Object) bool {
 			kept, err := extract(o)
 			all, o.Body = append(all, kept), nil

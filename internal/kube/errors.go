@@ -98,8 +98,8 @@ func explainNotFound(r request, status metav1.Status) error {
 		return Failf(v1alpha1.ReasonNamespaceMissing,
 			"it is still stored, but its namespace is gone and the server refuses to change it; "+
 				"create the namespace again: kubectl create namespace %s", r.namespace).
-			With(v1alpha1.Blocker{Kind: Namespaces.Kind, Name: r.namespace,
-				Message: "it was forced away with objects left inside; they cannot be changed until it is back: kubectl create namespace " + r.namespace})
+			Because(Finding{Kind: Namespaces.Kind, Name: r.namespace, Problem: "it was forced away with objects left inside",
+				Cure: "they cannot be changed until it is back", Command: "kubectl create namespace " + r.namespace})
 	case r.name != "" && details.Name == r.name:
 		return ErrNotFound
 	default:
@@ -138,8 +138,8 @@ func explainUnavailable(r request, status metav1.Status) error {
 	e.Unsure = r.method != http.MethodGet && status.Code >= http.StatusInternalServerError
 	e.RetryAfter = time.Duration(status.Details.RetryAfterSeconds) * time.Second
 	if status.Code == http.StatusServiceUnavailable && r.resource.Group != "" {
-		return e.With(v1alpha1.Blocker{Kind: APIServices.Kind, Name: APIServiceName(r.resource.GroupVersion()),
-			Message: "answers 503; if it is an aggregated API, restore its server"})
+		return e.Because(Finding{Kind: APIServices.Kind, Name: APIServiceName(r.resource.GroupVersion()),
+			Problem: "answers 503", Cure: "if it is an aggregated API, restore its server"})
 	}
 	return e
 }

@@ -14,6 +14,8 @@ type Failure struct {
 	Reason   v1alpha1.Reason
 	Message  string
 	Blockers []v1alpha1.Blocker
+	// Findings are the blockers in parts, where the server refused or could not be read.
+	Findings []Finding
 	// Binding is the binding of the admission policy among the blockers.
 	Binding string
 	// Invalid are the fields that the server's own validation objected to.

@@ -15,7 +15,9 @@ type Query struct {
 	// Namespace is empty for all namespaces, and for a cluster-scoped kind.
 	Namespace string
 	// Name, if set, is sent as a field selector, which RBAC with resourceNames allows.
-	Name   string
+	Name string
+	// Fields is a field selector, for a query without a Name.
+	Fields string
 	Labels string
 	Detail Detail
 	// Limit, if set, is the size of the first page, for a caller that needs only a few objects.
@@ -29,6 +31,8 @@ func (q Query) request(verb, accept string) request {
 	}
 	if q.Name != "" {
 		r.params.Set("fieldSelector", fields.OneTermEqualSelector("metadata.name", q.Name).String())
+	} else if q.Fields != "" {
+		r.params.Set("fieldSelector", q.Fields)
 	}
 	if q.Labels != "" {
 		r.params.Set("labelSelector", q.Labels)

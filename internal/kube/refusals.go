@@ -54,26 +54,28 @@ func conversionFailure(r Resource, said string) *Failure {
 	crd := r.GroupResource().String()
 	return Failf(v1alpha1.ReasonWebhookUnavailable,
 		"the conversion webhook of %s does not answer; restore it, or target the version that is stored: %s", crd, said).
-		With(v1alpha1.Blocker{Kind: CRDs.Kind, Name: crd,
-			Message: "its conversion webhook does not answer; restore it, or set spec.conversion.strategy to None"})
+		Because(Finding{Kind: CRDs.Kind, Name: crd,
+			Problem: "its conversion webhook does not answer", Cure: "restore it, or set spec.conversion.strategy to None"})
 }
 
 func versionFailure(r Resource, stored, action string) *Failure {
-	crd := r.GroupResource().String()
-	step := "objects are stored as " + stored + ", which it no longer has; add version " + stored + " to its spec.versions again"
-	return Failf(v1alpha1.ReasonUnreadable, "the API server cannot %s, because of %s %s: %s", action, CRDs.Kind, crd, step).
-		With(v1alpha1.Blocker{Kind: CRDs.Kind, Name: crd, Message: step})
+	return unreadable(action, Finding{Kind: CRDs.Kind, Name: r.GroupResource().String(),
+		Problem: "objects are stored as " + stored + ", which it no longer has", Cure: "add version " + stored + " to its spec.versions again"})
+}
+
+func unreadable(action string, f Finding) *Failure {
+	return Failf(v1alpha1.ReasonUnreadable, "the API server cannot %s, because of %s: %s", action, f.Subject(), f.Message()).Because(f)
 }
 
 // admissionFailure takes only names from message. Of the server's words it shows said.
 func admissionFailure(message, action, said string) *Failure {
 	if m := webhookDenied.FindStringSubmatch(message); m != nil {
 		return Failf(v1alpha1.ReasonAdmissionDenied, "webhook %s refuses to %s: %s", m[1], action, said).
-			With(v1alpha1.Blocker{Kind: WebhookBlocker, Name: m[1], Message: said})
+			Because(Finding{Kind: WebhookBlocker, Name: m[1], Evidence: []string{said}})
 	}
 	if m := webhookFailed.FindStringSubmatch(message); m != nil {
 		return Failf(v1alpha1.ReasonWebhookUnavailable, "webhook %s does not answer: %s", m[1], said).
-			With(v1alpha1.Blocker{Kind: WebhookBlocker, Name: m[1], Message: said})
+			Because(Finding{Kind: WebhookBlocker, Name: m[1], Evidence: []string{said}})
 	}
 	m := policyDenied.FindStringSubmatch(message)
 	if m == nil {
@@ -88,7 +90,7 @@ func admissionFailure(message, action, said string) *Failure {
 	}
 	e := Failf(v1alpha1.ReasonAdmissionDenied, "policy %s refuses to %s; %s: %s", m[2], action, step, said)
 	e.Binding = m[3]
-	return e.With(v1alpha1.Blocker{Kind: kind, Name: m[2], Message: "it refuses the write; " + step + "; " + said})
+	return e.Because(Finding{Kind: kind, Name: m[2], Problem: "it refuses the write", Cure: step, Evidence: []string{said}})
 }
 
 // explainStorage recognises an object that the server cannot read from etcd, or write to it, however long one waits.
@@ -96,7 +98,7 @@ func explainStorage(r request, status metav1.Status) *Failure {
 	if status.Code != http.StatusInternalServerError && status.Code != http.StatusRequestEntityTooLarge {
 		return nil
 	}
-	object := v1alpha1.Blocker{Kind: r.resource.Kind, Namespace: r.namespace, Name: r.name}
+	object := Finding{Kind: r.resource.Kind, Namespace: r.namespace, Name: r.name}
 	if m := versionGone.FindStringSubmatch(status.Message); m != nil {
 		return versionFailure(r.resource, m[2], r.String())
 	}
@@ -108,13 +110,12 @@ func explainStorage(r request, status metav1.Status) *Failure {
 			object.Name = m[2]
 		}
 		object.Name = cmp.Or(object.Name, "(unknown)")
-		object.Message = "it can no longer be decrypted; put its key back into the API server's EncryptionConfiguration or, " +
-			"if that is lost, delete the object from etcd"
-		return Failf(v1alpha1.ReasonUnreadable, "the API server cannot %s, because of %s: %s", r,
-			v1alpha1.ObjectReference{Kind: object.Kind, Namespace: object.Namespace, Name: object.Name}, object.Message).With(object)
+		object.Problem = "it can no longer be decrypted"
+		object.Cure = "put its key back into the API server's EncryptionConfiguration or, if that is lost, delete the object from etcd"
+		return unreadable(r.String(), object)
 	case r.name != "" && r.method != http.MethodGet && (tooLarge.MatchString(status.Message) || status.Code == http.StatusRequestEntityTooLarge):
-		object.Message = "it is too large to be written again; patch a large field or annotation out of it first"
-		return Failf(v1alpha1.ReasonTooLarge, "the API server cannot %s: %s", r, object.Message).With(object)
+		object.Problem, object.Cure = "it is too large to be written again", "patch a large field or annotation out of it first"
+		return Failf(v1alpha1.ReasonTooLarge, "the API server cannot %s: %s", r, object.Message()).Because(object)
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ func (ch *Checker) CheckStorageUnused(ctx context.Context, r kube.Resource, o *k
 	case len(users) > 0 && refuse:
 		failure := kube.Failf(v1alpha1.ReasonInUse, "it is in use by %s; delete that first, or set ifInUse: Remove", users[0].Ref())
 		for _, user := range users {
-			failure = failure.With(user.Blocker(user.Role))
+			failure = failure.With(user.Blocker(user.Role + "; " + user.Cure))
 		}
 		return nil, failure
 	case len(users) > 0:
@@ -49,10 +49,10 @@ func (ch *Checker) CheckStorageUnused(ctx context.Context, r kube.Resource, o *k
 	return []string{fmt.Sprintf("could not check whether the storage is in use: %v", err)}, nil
 }
 
-// StorageUser is an object that uses a claim, a volume or an attachment. Its Role says how.
+// StorageUser is an object that uses a claim, a volume or an attachment. Its Role says how, and its Cure how that ends.
 type StorageUser struct {
 	inventory.Item
-	Role string
+	Role, Cure string
 }
 
 func ignoreNotFound(err error) error {
@@ -82,7 +82,7 @@ func (ch *Checker) StorageUsers(ctx context.Context, r kube.Resource, o *kube.Ob
 			return nil, nil
 		}
 		mounts, err := ch.mountsOf(ctx, o)
-		return podsOf(mounts, "mounts the claim; delete it, and Kubernetes releases the claim"), err
+		return podsOf(mounts, "mounts the claim", "delete it, and Kubernetes releases the claim"), err
 	case r.Is(kube.Volumes):
 		return ch.volumeUsers(ctx, o, slices.ContainsFunc(finalizers, func(name string) bool { return name != VolumeProtection }))
 	case r.Is(kube.VolumeAttachments):
@@ -99,10 +99,10 @@ type mount struct {
 	finished, ephemeral bool
 }
 
-func podsOf(mounts []mount, role string) []StorageUser {
+func podsOf(mounts []mount, role, cure string) []StorageUser {
 	var pods []StorageUser
 	for _, m := range mounts {
-		pods = append(pods, StorageUser{inventory.Item{Resource: &kube.Pods, Object: m.pod}, role})
+		pods = append(pods, StorageUser{inventory.Item{Resource: &kube.Pods, Object: m.pod}, role, cure})
 	}
 	return pods
 }
@@ -150,7 +150,8 @@ func (ch *Checker) volumeUsers(ctx context.Context, o *kube.Object, withAttachme
 	var users []StorageUser
 	claim, err := ch.boundClaim(ctx, volume)
 	if claim != nil {
-		users = append(users, StorageUser{inventory.Item{Resource: &kube.Claims, Object: claim}, "claims the volume; delete it, and Kubernetes releases the volume"})
+		users = append(users, StorageUser{inventory.Item{Resource: &kube.Claims, Object: claim},
+			"claims the volume", "delete it, and Kubernetes releases the volume"})
 	}
 	if !withAttachments {
 		return users, err
@@ -160,7 +161,7 @@ func (ch *Checker) volumeUsers(ctx context.Context, o *kube.Object, withAttachme
 		_, err := inventory.CollectAs(ctx, ch.reader, kube.VolumeAttachments, "", func(o *kube.Object, a *storagev1.VolumeAttachment) (none StorageUser) {
 			if name := a.Spec.Source.PersistentVolumeName; name != nil {
 				byVolume[*name] = append(byVolume[*name], StorageUser{inventory.Item{Resource: &kube.VolumeAttachments, Object: o},
-					"attaches the volume to Node " + a.Spec.NodeName + "; it goes once the driver has detached the volume"})
+					"attaches the volume to Node " + a.Spec.NodeName, "it goes once the driver has detached the volume"})
 			}
 			return none
 		})
@@ -194,14 +195,14 @@ func (ch *Checker) attachmentUsers(ctx context.Context, o *kube.Object) ([]Stora
 	}
 	name := attachment.Spec.NodeName
 	if mounts = slices.DeleteFunc(mounts, func(m mount) bool { return m.finished || m.node != name }); len(mounts) > 0 || volume.Spec.CSI == nil {
-		return podsOf(mounts, "mounts the volume on Node "+name+"; delete it, and Kubernetes has the volume detached"), err
+		return podsOf(mounts, "mounts the volume on Node "+name, "delete it, and Kubernetes has the volume detached"), err
 	}
 	node, nodeErr := inventory.Get[corev1.Node](ctx, ch.reader, kube.Nodes, types.NamespacedName{Name: name})
 	if nodeErr == nil && slices.ContainsFunc(node.Status.VolumesInUse, func(used corev1.UniqueVolumeName) bool {
 		return strings.HasSuffix(string(used), "/"+volume.Spec.CSI.Driver+"^"+volume.Spec.CSI.VolumeHandle)
 	}) {
 		return []StorageUser{{inventory.Item{Resource: &kube.Nodes, Object: &kube.Object{Name: name, UID: node.UID}},
-			"reports the volume as mounted; if the machine is off for good, delete the Node or taint it node.kubernetes.io/out-of-service"}}, nil
+			"reports the volume as mounted", "if the machine is off for good, delete the Node or taint it node.kubernetes.io/out-of-service"}}, nil
 	}
 	return nil, cmp.Or(err, ignoreNotFound(nodeErr))
 }

@@ -4,6 +4,7 @@ package words
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -68,4 +69,14 @@ func Clip(text string, limit int) string {
 		end--
 	}
 	return text[:end] + ellipsis
+}
+
+var shellWord = regexp.MustCompile(`^[-A-Za-z0-9_./:=,@]+$`)
+
+// Shell makes text one word of a command line.
+func Shell(word string) string {
+	if shellWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
