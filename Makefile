@@ -9,8 +9,8 @@ DOWNLOAD_URL ?= https://downloads.example.com/excise/v$(VERSION)
 PROCS ?= 4
 SCHEDULES ?= 200
 BINDIR ?= $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)
-# The last release, which make test-upgrade starts from.
-RELEASED := adadb1c
+# The releases that make test-upgrade starts from.
+RELEASED := 61ebf11 adadb1c
 
 # KUBE_BIN_DIR names a folder with the control plane's binaries; KUBE_FROM_SOURCE=1 builds them from Go modules.
 # KUBE_VERSION fetches that version from conda-forge. CHART_VALUES is what the end-to-end suite gives helm --set.
@@ -80,11 +80,11 @@ test-oldest: ## Run the end-to-end suite on the oldest Kubernetes that Excise su
 test-newest: ## Run the end-to-end suite on the newest Kubernetes, with constrained impersonation.
 	$(MAKE) test-e2e KUBE_FROM_SOURCE=1 CHART_VALUES=impersonation.constrained=true
 
-test-upgrade: binaries build bin/released-$(RELEASED) ## Upgrade from the last release in mid-run, and compare the Go API.
-	go test -count=1 ./test/upgrade/ -released=bin/released-$(RELEASED)
+test-upgrade: binaries build bin/ginkgo $(RELEASED:%=bin/released-%) ## Upgrade from each release in mid-run, and open what it stored.
+	bin/ginkgo --procs=2 ./test/upgrade/
 
-bin/released-$(RELEASED): bin/apidiff
-	hack/released.sh $(RELEASED) $@
+bin/released-%:
+	hack/released.sh $* $@
 
 test-faults: binaries build bin/ginkgo ## Run a few fault schedules.
 	bin/ginkgo --procs=2 ./test/faults/ -- -schedules=9
@@ -148,9 +148,6 @@ bin/controller-gen: hack/tools/codegen/go.mod
 
 bin/golangci-lint: hack/tools/lint/go.mod
 	go -C hack/tools/lint build -o ../../../bin/ tool && touch $@
-
-bin/apidiff: hack/tools/apidiff/go.mod
-	go -C hack/tools/apidiff build -o ../../../bin/ tool && touch $@
 
 bin/ginkgo: hack/tools/ginkgo/go.mod
 	go -C hack/tools/ginkgo build -o ../../../bin/ tool && touch $@
