@@ -225,10 +225,8 @@ func (s *schedule) check() {
 	}
 	s.Expect(changed).To(BeNumerically("<=", may))
 	for _, r := range results {
-		if s.once || engine.ClassOf(r.Outcome) == engine.Changed { // A rule also shows what it still has to do to an object.
-			s.Expect(named).NotTo(HaveKey(r.Target.UID))
-			named[r.Target.UID] = true
-		}
+		s.Expect(named).NotTo(HaveKey(r.Target.UID), "%s has two results", r.Target)
+		named[r.Target.UID] = true
 		switch {
 		case r.Target.Kind == "Namespace":
 		case r.Outcome == v1alpha1.OutcomeDeleted || r.Outcome == v1alpha1.OutcomeNotFound || r.Outcome == v1alpha1.OutcomeReplaced:

@@ -3,8 +3,11 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/engine"
@@ -21,7 +24,7 @@ func Render(removal v1alpha1.Removal, base *v1alpha1.RemovalStatus, s *engine.Sn
 		ObservedGeneration: base.ObservedGeneration, StartTime: base.StartTime, Admission: base.Admission, Run: &run,
 		Conditions: append(base.Conditions[:0:0], base.Conditions...),
 		Target:     words.Clip(s.Target, maxName), PlanDigest: s.Digest, Summary: s.Summary, Warnings: boundWarnings(s.Warnings),
-		Results: Bound(MarkPreview(s.Results, spec)),
+		Results: Bound(MarkPreview(onePerObject(s.Results), spec)),
 	}
 	open := 0
 	for _, part := range s.Open {
@@ -42,6 +45,19 @@ func Render(removal v1alpha1.Removal, base *v1alpha1.RemovalStatus, s *engine.Sn
 	}
 	Conclude(status, v, now)
 	return status
+}
+
+// onePerObject keeps the first result of an object that a standing rule has changed, and that has work again.
+// Several changes to one object all stay.
+func onePerObject(results []v1alpha1.Result) []v1alpha1.Result {
+	first := map[types.UID]engine.Class{}
+	return slices.DeleteFunc(slices.Clone(results), func(r v1alpha1.Result) bool {
+		class, known := first[r.Target.UID]
+		if !known && r.Target.UID != "" {
+			first[r.Target.UID] = engine.ClassOf(r.Outcome)
+		}
+		return known && class != engine.ClassOf(r.Outcome)
+	})
 }
 
 // MarkPreview returns the results with those of a dry run marked as such.

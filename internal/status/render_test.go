@@ -78,6 +78,16 @@ var _ = DescribeTable("A snapshot is rendered", func(spec v1alpha1.CommonSpec, s
 	Entry(nil, v1alpha1.CommonSpec{MustMatch: true}, snapshotOf(engine.Finished, "NotFound"), "Stalled NothingToRemove: mustMatch is set"),
 )
 
+var _ = DescribeTable("An object that a standing rule has changed, and that has work again, has one result", func(outcomes ...string) {
+	s := snapshotOf(engine.Watching, outcomes...)
+	s.Results[1].Target = s.Results[0].Target
+	s.Entries = 0
+	Expect(render(newRemoval(), s).Results).To(ConsistOf(s.Results[0]))
+},
+	Entry("that it is blocked", "Blocked", "Removed"),
+	Entry("the change, if it is now spared", "Removed", "Protected"),
+)
+
 var _ = Describe("A stored run is restored", func() {
 	removal := newRemoval()
 

@@ -54,65 +54,75 @@ var _ = Describe("The least RBAC in the docs is enough for", func() {
 	BeforeEach(func() { Account(ns, "least") })
 
 	It("finalizers", func() {
-		ConfigMap(ns, "x", hold)
+		o := ConfigMap(ns, "x", hold)
 		grant("configmaps", strip)
 		RemoveFinalizers(ns, "target: {%s, name: x}, %s"+account, cm, hold).Ready("Completed")
+		Expect(o.Finalizers()).To(BeEmpty())
 	})
 
 	It("deleting", func() {
-		ConfigMap(ns, "x")
+		o := ConfigMap(ns, "x")
 		grant("configmaps", remove)
 		RemoveResources(ns, "target: {%s, name: x}"+account, cm).Ready("Completed")
+		Expect(o.Exists()).To(BeFalse())
 	})
 
 	It("keys, without and with the check for consumers", func() {
 		Pipe(SecretManifest("app", "", "a", "b"), "apply", "-n", ns, "-f", "-")
+		o := Existing("v1", "Secret", ns, "app")
 		grant("secrets", keys)
 		RemoveKeys(ns, "target: {name: app}, keys: [a], ifInUse: Remove"+account).Ready("Completed")
+		Expect(o.Now().Object["data"]).To(And(HaveLen(1), HaveKey("b")))
 		grant("secrets", "`ifInUse: Refuse` for keys", remove)
 		Expect(RemoveKeys(ns, "target: {name: app}, keys: [b], deleteIfEmpty: true"+account).Ready("Completed").Only().Outcome).To(Equal(v1alpha1.OutcomeDeleted))
+		Expect(o.Exists()).To(BeFalse())
 	})
 
 	It("selecting", func() {
-		ConfigMap(NewNamespace("team: "+ns), "x", hold)
+		o := ConfigMap(NewNamespace("team: "+ns), "x", hold)
 		grant("configmaps", strip, selecting, "`namespaceSelector`")
 		RemoveFinalizers(ns, "target: {%s, all: true, namespaceSelector: {matchLabels: {team: %s}}}, %s"+account, cm, ns, hold).Ready("Completed")
+		Expect(o.Finalizers()).To(BeEmpty())
 	})
 
 	It("fields, in several kinds, of objects whose owner is gone", func() {
 		stopCollector()
-		ConfigMap(ns, "x", "labels: {a: b}", ownedBy(imagined("batch/v1", "Job", "gone")))
+		o := ConfigMap(ns, "x", "labels: {a: b}", ownedBy(imagined("batch/v1", "Job", "gone")))
 		for _, kind := range []string{"configmaps", "secrets"} {
 			grant(kind, "Removing fields", "Several `kinds`, or `keepNewest`")
 		}
 		grant("jobs.batch", "`ownerMissing`, or `ownerReferences` with `missing`, where `KIND` is the owner's")
 		RemoveFields(ns, "target: {kinds: [cm, secrets], names: [x], ownerMissing: true}, labels: [a]"+account).Ready("Completed")
+		Expect(o.Now().GetLabels()).To(BeEmpty())
 	})
 
 	It("the warning about a label that selects", func() {
-		Pod(ns, "p").Patch(`{metadata: {labels: {a: b}}}`)
+		o := Pod(ns, "p").Patch(`{metadata: {labels: {a: b}}}`)
 		Create(ns, `{apiVersion: v1, kind: Service, metadata: {name: door}, spec: {selector: {a: b}, ports: [{port: 80}]}}`)
 		grant("pods", "Removing fields", "What selects an object by a label that goes (optional)")
 		Expect(RemoveFields(ns, "target: {kinds: [pods], name: p}, labels: [a]"+account).Ready("Completed").Only().Warnings).To(haveOneThatMentions("Service door"))
+		Expect(o.Now().GetLabels()).To(BeEmpty())
 	})
 
 	It("deleting only what nothing refers to", func() {
-		Secret(ns, "x", "a")
+		secret := Secret(ns, "x", "a")
 		Create(ns, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: x}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
 		for _, kind := range []string{"secrets", "persistentvolumeclaims"} {
 			grant(kind, remove, selecting, "`ifInUse: Refuse` or `Skip` for a delete")
 		}
 		RemoveResources(ns, "target: {kinds: [secrets, pvc], name: x}, ifInUse: Skip"+account).Counts(2, 0, 0, 0)
+		Expect(secret.Exists() || Existing("v1", "PersistentVolumeClaim", ns, "x").Exists()).To(BeFalse())
 	})
 
 	It("a standing rule, with resourceNames for a name", func() {
-		ConfigMap(ns, "x")
+		o := ConfigMap(ns, "x")
 		var rules []string
 		for _, rule := range slices.Concat(leastRules(remove, "configmaps"), leastRules("`mode: Continuous`", "configmaps")) {
 			rules = append(rules, strings.Replace(rule, "{", "{resourceNames: [x], ", 1))
 		}
 		Grant(ns, "{kind: ServiceAccount, name: least, namespace: "+ns+"}", rules...)
 		RemoveResources(ns, "mode: Continuous, target: {%s, name: x}"+account, cm).Counts(1, 0, 0, 0)
+		Expect(o.Exists()).To(BeFalse())
 	})
 
 	It("a standing rule with a namespaceSelector, which one refused namespace does not stop", func() {
@@ -121,12 +131,13 @@ var _ = Describe("The least RBAC in the docs is enough for", func() {
 		rules := slices.Concat(leastRules(remove, "configmaps"), leastRules("`mode: Continuous`", "configmaps"))
 		grant("", "`namespaceSelector` in `mode: Continuous`")
 		Grant(allowed, subject, rules...)
-		ConfigMap(allowed, "x")
-		ConfigMap(refused, "x")
+		first, second := ConfigMap(allowed, "x"), ConfigMap(refused, "x")
 		r := RemoveResources(ns, "mode: Continuous, target: {%s, name: x, namespaceSelector: {matchLabels: {team: %s}}}"+account, cm, ns)
 		Expect(r.Counts(1, 0, 0, 0).Message()).To(mention("may not list configmaps in namespace " + refused))
+		Expect(!first.Exists() && second.Untouched()).To(BeTrue())
 		Grant(refused, subject, rules...)
 		Expect(r.Counts(2, 0, 0, 0).Reason()).To(Equal("Watching"))
+		Expect(second.Exists()).To(BeFalse())
 	})
 
 	It("the check for a volume's users", func() {
@@ -138,6 +149,8 @@ var _ = Describe("The least RBAC in the docs is enough for", func() {
 		RemoveFinalizers(ns, "target: {apiVersion: v1, kind: pv, name: %s}, finalizers: [kubernetes.io/pv-protection]"+account, ns).Stalled("InUse")
 		grant("persistentvolumeclaims", strip, "`ifInUse: Refuse` for a claim")
 		RemoveFinalizers(ns, "target: {apiVersion: v1, kind: pvc, name: data}, finalizers: [kubernetes.io/pvc-protection]"+account).Stalled("InUse")
+		Expect(Existing("v1", "PersistentVolume", "", ns).Finalizers()).To(ContainElement("kubernetes.io/pv-protection"))
+		Expect(Existing("v1", "PersistentVolumeClaim", ns, "data").Finalizers()).To(ContainElement("kubernetes.io/pvc-protection"))
 	})
 
 	It("a namespace's contents and spec.finalizers", func() {
@@ -148,6 +161,7 @@ var _ = Describe("The least RBAC in the docs is enough for", func() {
 		grant("configmaps", contents)
 		RemoveFinalizers(ns, "target: {apiVersion: v1, kind: ns, name: %s}, %s, includeContents: true"+account, stuck.GetName(), hold).Ready("Completed")
 		Expect(storedIn(stuck.GetName())).To(BeEmpty())
+		Expect(stuck.Exists()).To(BeFalse())
 	})
 
 	It("naming kubernetes past an unavailable API", func() {
@@ -156,6 +170,7 @@ var _ = Describe("The least RBAC in the docs is enough for", func() {
 		grant("namespaces", strip, "A Namespace's `spec.finalizers`", "Naming `kubernetes`")
 		Expect(RemoveFinalizers(ns, "target: {apiVersion: v1, kind: ns, name: %s}, finalizers: [kubernetes]"+account, stuck).Ready("Completed").Only().Warnings).
 			To(haveOneThatMentions(service.GetName()))
+		Expect(Namespace(stuck).Exists()).To(BeFalse())
 	})
 
 	It("a fuller diagnosis", func() {

@@ -14,8 +14,8 @@ import (
 	. "excise.dev/excise/test/support"
 )
 
-// patience outlasts the growing pauses of a run whose planning meets all of a schedule's faults, one in each try.
-const patience = 5 * time.Minute
+// recovery is how long a run may take after the last fault. Its longest pause between two tries is under a minute.
+const recovery = 75 * time.Second
 
 // A seed fixes a schedule's choices. How they interleave with the operator's requests is up to the machine.
 var _ = Describe("After a schedule of faults, everything planned is done, nothing else is touched, and the counts add up:", func() {
@@ -39,6 +39,7 @@ func runSchedule(seed uint64, kind string, once bool, uses features) {
 		mu                   sync.Mutex
 		writes, targetWrites int
 		faultsLeft           = 10
+		lastFault            = time.Now()
 		// The operator's writes are the plan, one or two for each object, and the last status.
 		killAt     = []int{0, 1, 1, 2, 3, size / 2, size, size + 1, size + 2}[random.IntN(9)]
 		killBefore = random.IntN(2) == 0
@@ -104,6 +105,9 @@ func runSchedule(seed uint64, kind string, once bool, uses features) {
 				other = others[targetWrites]
 			}
 		}
+		if f != none || kill || other != nil {
+			lastFault = time.Now()
+		}
 		mu.Unlock()
 
 		if other != nil {
@@ -128,23 +132,38 @@ func runSchedule(seed uint64, kind string, once bool, uses features) {
 
 	first := NewRemoval(kind, w.ns, "%s", w.spec("a", mode))
 	removal <- Removal{Object: Object{Unstructured: first.DeepCopy()}}
+	// await waits for as long as faults keep coming, and then for no more than recovery.
+	await := func(done func(Gomega)) {
+		GinkgoHelper()
+		for {
+			operator.ensure()
+			var failure string
+			done(NewGomega(func(message string, _ ...int) { failure += message + "\n" }))
+			if failure == "" {
+				return
+			}
+			mu.Lock()
+			quiet := time.Since(lastFault)
+			mu.Unlock()
+			Expect(quiet).To(BeNumerically("<", recovery), failure)
+			time.Sleep(100 * time.Millisecond)
+		}
+	}
 	var last Removal
-	Eventually(func() chan Removal {
-		operator.ensure()
-		return changed
-	}, patience).Should(Receive(&last), func() string { return first.Status().String() })
+	await(func(g Gomega) { g.Expect(changed).To(Receive(&last), "the removal has made too few writes") })
 	var status Status
-	Eventually(func(g Gomega) {
-		operator.ensure()
+	await(func(g Gomega) {
 		world.RLock()
 		defer world.RUnlock()
 		now := last.Now()
 		status = StatusOf(now)
-		g.Expect(status.ObservedGeneration == now.GetGeneration() && status.Is("Ready") && status.Summary.Pending == 0).To(BeTrue(), "%s", status)
+		if g.Expect(status.ObservedGeneration == now.GetGeneration() && status.Summary != nil).To(BeTrue(), "%s", status) {
+			w.expectEnd(g, status, expected)
+		}
 		if !once {
 			g.Expect(w.undone(expected)).To(BeEmpty())
 		}
-	}, patience).Should(Succeed())
+	})
 
 	operator.kill()
 	world.Lock()

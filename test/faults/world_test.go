@@ -36,12 +36,16 @@ type world struct {
 	// sacred must not be written to again. disturbed are the planned ones that the schedule took out of the run.
 	sacred    []Object
 	disturbed map[types.UID]bool
+	protected map[types.UID]bool
 	// refused were Blocked when the operator was killed, and then it cannot claim the change that it finds.
 	refused map[types.UID]bool
 }
 
 func newWorld(kind string, size int, f features) *world {
-	w := &world{kind: kind, ns: NewNamespace(), features: f, digests: map[string]string{}, disturbed: map[types.UID]bool{}, refused: map[types.UID]bool{}}
+	w := &world{
+		kind: kind, ns: NewNamespace(), features: f, digests: map[string]string{},
+		disturbed: map[types.UID]bool{}, protected: map[types.UID]bool{}, refused: map[types.UID]bool{},
+	}
 	for i := range size {
 		w.planned = append(w.planned, w.create(fmt.Sprint("a", i), "a", i))
 	}
@@ -104,8 +108,8 @@ func (w *world) disturb(how, index int, labelNewer bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	o := w.planned[index]
-	if (how == 1 || how == 2) && w.picks == "names" { // It needs no label to be selected, and protected it would stall the run.
-		how = 0
+	if how == 1 && w.picks == "names" { // It needs no label to be selected.
+		how = 2
 	}
 	switch how {
 	case 0: // The finalizers move, or the resourceVersion does.
@@ -116,6 +120,7 @@ func (w *world) disturb(how, index int, labelNewer bool) {
 		labels := map[int]string{1: `{"group":null}`, 2: `{"cleanup.excise.dev/protect":"true"}`}[how]
 		if edited, ok := patch(o, types.MergePatchType, `{"metadata":{"labels":`+labels+`}}`); ok {
 			w.sacred, w.disturbed[o.GetUID()] = append(w.sacred, edited), true
+			w.protected[o.GetUID()] = how == 2
 		}
 	default:
 		w.disturbed[o.GetUID()] = true
@@ -151,6 +156,29 @@ func (w *world) undone(objects []Object) (names []string) {
 		}
 	}
 	return names
+}
+
+// expectEnd is met by a run that will do no more. It is Ready, unless an object that it names was protected before its
+// work was done: that one is Blocked, and the run Stalled.
+func (w *world) expectEnd(g Gomega, status Status, objects []Object) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	g.Expect(status.Summary).To(HaveField("Pending", BeZero()), "%s", status)
+	var blocked int64
+	for _, o := range objects {
+		result := status.Of(o.GetName())
+		named := w.picks == "names" && w.kind != "FieldRemoval" // Over several kinds, names are a selector.
+		if named && w.protected[o.GetUID()] && (!w.done(o) || result.Outcome == v1alpha1.OutcomeBlocked) {
+			g.Expect(result).To(And(HaveField("Outcome", v1alpha1.OutcomeBlocked), HaveField("Reason", v1alpha1.ReasonProtected)))
+			blocked++
+		}
+	}
+	g.Expect(status.Summary.Blocked).To(Equal(blocked), "%s", status)
+	if blocked > 0 {
+		g.Expect(status.Is("Stalled") && status.Reason() == "Protected").To(BeTrue(), "%s", status)
+	} else {
+		g.Expect(status.Is("Ready")).To(BeTrue(), "%s", status)
+	}
 }
 
 // check compares the last status with the cluster. The objects are those that the last spec selected.
