@@ -2,10 +2,10 @@ package controllers
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/status"
@@ -31,7 +31,7 @@ func (r *reconciler) announce(state *runState, removal v1alpha1.Removal, before 
 	}
 	sameRun := before.Run != nil && before.Run.Fingerprint == after.Run.Fingerprint && before.Run.RemovalUID == after.Run.RemovalUID &&
 		(!before.Run.Abandoned || before.Run.Since.Equal(&after.Run.Since))
-	rested := now.Sub(state.announced) > announceEvery
+	mayRepeat := now.Sub(state.announced) > announceEvery
 	switch {
 	case status.Closed(after) && (!sameRun || !status.Closed(before)):
 		send(eventType, ready.Reason, ready.Message)
@@ -40,25 +40,21 @@ func (r *reconciler) announce(state *runState, removal v1alpha1.Removal, before 
 			began = since
 		}
 		runDuration.WithLabelValues(r.kind, ready.Reason).Observe(now.Sub(began).Seconds())
-	case status.IsStalled(after) && !sameState(before, after) && (rested || state.lastWarning != ready.Reason):
+	case status.IsStalled(after) && !sameState(before, after) && (mayRepeat || state.lastWarning != ready.Reason):
 		state.announced, state.lastWarning = now, ready.Reason
 		send(eventType, ready.Reason, ready.Message)
 	case ready.Reason == string(v1alpha1.ReasonSuspended) && !sameState(before, after):
 		send(eventType, ready.Reason, ready.Message)
-	case ready.Reason == string(v1alpha1.ReasonWatching) && rested && changed(after) > changed(before):
+	case ready.Reason == string(v1alpha1.ReasonWatching) && mayRepeat && changed(after) > changed(before):
 		state.announced = now
 		send(eventType, "Changed", "Changed "+words.Count(changed(after), "object")+" so far")
 	}
-	for _, warning := range after.Warnings {
-		if strings.HasPrefix(warning, status.TTLIgnored) && !slices.Contains(before.Warnings, warning) {
-			send(corev1.EventTypeWarning, "TTLIgnored", warning)
-		}
+	warning := status.TTLWarning(removal)
+	if slices.Contains(after.Warnings, warning) && !slices.Contains(before.Warnings, warning) {
+		send(corev1.EventTypeWarning, "TTLIgnored", warning)
 	}
 }
 
 func changed(s *v1alpha1.RemovalStatus) int64 {
-	if s.Summary == nil {
-		return 0
-	}
-	return s.Summary.Changed
+	return ptr.Deref(s.Summary, v1alpha1.Summary{}).Changed
 }

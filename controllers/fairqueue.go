@@ -14,10 +14,10 @@ type fairQueue struct {
 }
 
 func newFairQueue(name string, limiter workqueue.TypedRateLimiter[reconcile.Request]) queue {
-	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[reconcile.Request]{Name: name, Queue: &fairQueue{waiting: map[string][]reconcile.Request{}}})
-	return workqueue.NewTypedRateLimitingQueueWithConfig(limiter, workqueue.TypedRateLimitingQueueConfig[reconcile.Request]{
-		DelayingQueue: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[reconcile.Request]{Name: name, Queue: fair}),
-	})
+	type item = reconcile.Request
+	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[item]{Name: name, Queue: &fairQueue{waiting: map[string][]item{}}})
+	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[item]{Name: name, Queue: fair})
+	return workqueue.NewTypedRateLimitingQueueWithConfig(limiter, workqueue.TypedRateLimitingQueueConfig[item]{DelayingQueue: delaying})
 }
 
 func (*fairQueue) Touch(reconcile.Request) {}
@@ -36,7 +36,8 @@ func (q *fairQueue) Pop() reconcile.Request {
 	namespace := q.turns[0]
 	waiting := q.waiting[namespace]
 	delete(q.waiting, namespace)
-	if q.turns, q.length = q.turns[1:], q.length-1; len(waiting) > 1 {
+	q.turns, q.length = q.turns[1:], q.length-1
+	if len(waiting) > 1 {
 		q.turns, q.waiting[namespace] = append(q.turns, namespace), waiting[1:]
 	}
 	return waiting[0]

@@ -1,7 +1,6 @@
 package controllers
 
 import (
-	"errors"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -29,12 +28,11 @@ var (
 	}, []string{"kind", "reason"})}
 )
 
-func registerMetrics(hub *watch.Hub) error {
+func registerMetrics(hub *watch.Hub) {
 	watches := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "excise_watches", Help: "Watches that are open for standing rules.",
 	}, func() float64 { return float64(hub.Len()) })
-	registry := metrics.Registry
-	return errors.Join(registry.Register(objects), registry.Register(runDuration), registry.Register(stalled.gauge), registry.Register(watches))
+	metrics.Registry.MustRegister(objects, runDuration, stalled.gauge, watches)
 }
 
 // startSeries exports a kind's counters at zero. Prometheus sees no increase in a series that is born above zero, and

@@ -139,7 +139,7 @@ func (r *reconciler) sync(ctx context.Context, state *runState, key types.Namesp
 	case fresh:
 		run, state.unstored, state.records = engine.New(nil), nil, nil
 	case run == nil:
-		records, err := r.readRecords(ctx, state, removal, next)
+		records, err := r.readRecords(ctx, state, removal)
 		if err != nil {
 			return false, err
 		}
@@ -182,7 +182,7 @@ func (r *reconciler) configure(key types.NamespacedName, removal v1alpha1.Remova
 }
 
 func (r *reconciler) expire(ctx context.Context, removal v1alpha1.Removal) error {
-	err := r.client.Delete(ctx, removal, client.Preconditions{UID: new(removal.GetUID()), ResourceVersion: new(removal.GetResourceVersion())})
+	err := deleteVersion(ctx, r.client, removal)
 	if err != nil {
 		return fmt.Errorf("deleting the removal after its TTL: %w", err)
 	}
@@ -202,7 +202,8 @@ func (r *reconciler) Start(ctx context.Context) error {
 			state.mu.Lock()
 			defer state.mu.Unlock()
 			removal, err := r.read(context.WithoutCancel(ctx), state, key)
-			if snapshot := run.Snapshot(); err == nil && state.run == run && snapshot != nil && snapshot.Generation == removal.GetGeneration() {
+			snapshot := run.Snapshot()
+			if err == nil && state.run == run && snapshot != nil && snapshot.Generation == removal.GetGeneration() {
 				if !status.Closed(state.status) {
 					state.status, state.unstored = status.Render(removal, state.status, snapshot, r.engine.Clock.Now()), snapshot
 				}

@@ -24,8 +24,8 @@ func recordsOf(removal v1alpha1.Removal) (client.InNamespace, client.MatchingLab
 }
 
 // readRecords returns the RemovalRecords of a run that another process began.
-func (r *reconciler) readRecords(ctx context.Context, state *runState, removal v1alpha1.Removal, stored *v1alpha1.RemovalStatus) ([]v1alpha1.RemovalRecord, error) {
-	if len(stored.Run.Records) == 0 || removal.GetCommonSpec().DryRun {
+func (r *reconciler) readRecords(ctx context.Context, state *runState, removal v1alpha1.Removal) ([]v1alpha1.RemovalRecord, error) {
+	if len(state.status.Run.Records) == 0 || removal.GetCommonSpec().DryRun {
 		return nil, nil
 	}
 	var list v1alpha1.RemovalRecordList
@@ -42,17 +42,16 @@ func (r *reconciler) readRecords(ctx context.Context, state *runState, removal v
 
 // writeRecords stores the pages that have changed, after deleting those of any earlier run.
 func (r *reconciler) writeRecords(ctx context.Context, state *runState, removal v1alpha1.Removal) error {
-	if before := removal.GetStatus().Run; state.records == nil && (len(state.status.Run.Records) > 0 || (before != nil && len(before.Records) > 0)) {
+	before := removal.GetStatus().Run
+	if state.records == nil && (len(state.status.Run.Records) > 0 || (before != nil && len(before.Records) > 0)) {
 		namespace, labels := recordsOf(removal)
 		if err := r.client.DeleteAllOf(ctx, &v1alpha1.RemovalRecord{}, namespace, labels); err != nil {
 			return err
 		}
 		state.records = map[string]string{}
 	}
-	var (
-		mu    sync.Mutex
-		known = maps.Clone(state.records)
-	)
+	var mu sync.Mutex
+	known := maps.Clone(state.records)
 	writing, failed := errgroup.WithContext(ctx)
 	writing.SetLimit(recordsAtOnce)
 	for record := range status.Records(removal, r.kind, state.status, state.unstored) {
@@ -89,7 +88,8 @@ func (r *reconciler) writeRecord(ctx context.Context, record *v1alpha1.RemovalRe
 // client cannot: decoding the echo of a page costs more than encoding the page.
 func (r *reconciler) sendRecord(ctx context.Context, record *v1alpha1.RemovalRecord, version string) (string, error) {
 	request := r.records.Post()
-	if record.ResourceVersion = version; version != "" {
+	record.ResourceVersion = version
+	if version != "" {
 		request = r.records.Put().Name(record.Name)
 	}
 	var stored metav1.PartialObjectMetadata

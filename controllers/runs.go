@@ -17,8 +17,8 @@ type runState struct {
 	// mu is held by whoever reconciles the removal. It guards all but execution.
 	mu  sync.Mutex
 	uid types.UID
-	// status is the removal's status, whatever anyone else writes there. Until the state is anchored, it rests on
-	// origin, which came from a cache that may be behind another process's last write.
+	// status is the removal's status, whatever anyone else writes there. Until this process has written it, it
+	// rests on origin, from a cache that may be behind another process's last write.
 	status, origin *v1alpha1.RemovalStatus
 	// unstored is the snapshot that status was made from, until it is committed.
 	unstored *engine.Snapshot
@@ -46,7 +46,8 @@ type execution struct {
 }
 
 func (e *execution) interrupt() {
-	if e.generation = 0; e.stop != nil {
+	e.generation = 0
+	if e.stop != nil {
 		e.stop()
 	}
 }
@@ -105,10 +106,12 @@ func (r *runs) execute(ctx context.Context, state *runState, run *engine.Run, ac
 	if run != nil && state.run == run && state.generation == config.Removal.GetGeneration() {
 		return
 	}
-	if state.interrupt(); state.run != run {
+	state.interrupt()
+	if state.run != run {
 		state.discard()
 	}
-	if state.run = run; run == nil {
+	state.run = run
+	if run == nil {
 		return
 	}
 	previous, done := state.done, make(chan struct{})

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -51,9 +52,7 @@ type Options struct {
 // NewManager returns a manager that runs the controllers of all kinds. It sets the scheme and the cache of base.
 func NewManager(config *rest.Config, base manager.Options, options Options) (manager.Manager, error) {
 	base.Scheme = runtime.NewScheme()
-	if err := errors.Join(v1alpha1.AddToScheme(base.Scheme), corev1.AddToScheme(base.Scheme), admissionv1.AddToScheme(base.Scheme)); err != nil {
-		return nil, err
-	}
+	utilruntime.Must(errors.Join(v1alpha1.AddToScheme(base.Scheme), corev1.AddToScheme(base.Scheme), admissionv1.AddToScheme(base.Scheme)))
 	base.Cache = cache.Options{DefaultTransform: trim}
 	if options.RequireAdmissionPolicy {
 		own := cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", options.AdmissionPolicy)}
@@ -69,16 +68,19 @@ func NewManager(config *rest.Config, base manager.Options, options Options) (man
 	if err != nil {
 		return nil, err
 	}
-	records, err := apiutil.RESTClientForGVK(v1alpha1.GroupVersion.WithKind("RemovalRecord"), true, false, config, serializer.NewCodecFactory(base.Scheme), mgr.GetHTTPClient())
+	records, err := apiutil.RESTClientForGVK(v1alpha1.GroupVersion.WithKind("RemovalRecord"), true, false, config,
+		serializer.NewCodecFactory(base.Scheme), mgr.GetHTTPClient())
 	if err != nil {
 		return nil, fmt.Errorf("preparing the client for RemovalRecords: %w", err)
 	}
 	memory := budget.New(options.MemoryPerNamespace, options.MemoryInAll)
+	guards := &target.Guards{NamespaceLabels: namespaceLabels(mgr), Namespace: options.Namespace, Installation: options.AdmissionPolicy}
 	shared := &host{
-		connector: connector, client: mgr.GetClient(), live: mgr.GetAPIReader(), records: records, events: mgr.GetEventRecorder(kube.FieldManager),
+		connector: connector, client: mgr.GetClient(), live: mgr.GetAPIReader(), records: records,
+		events: mgr.GetEventRecorder(kube.FieldManager),
 		engine: engine.Config{
 			Watches: watch.NewHub(connector, memory), Memory: memory, Clock: clock.RealClock{}, Concurrency: options.Concurrency,
-			Guards: &target.Guards{NamespaceLabels: namespaceLabels(mgr), Namespace: options.Namespace, Installation: options.AdmissionPolicy},
+			Guards: guards,
 		},
 		identity: &identity.Resolver{
 			Cache: mgr.GetCache(), Live: mgr.GetAPIReader(), Namespace: options.Namespace,
@@ -86,8 +88,8 @@ func NewManager(config *rest.Config, base manager.Options, options Options) (man
 			Policy: options.AdmissionPolicy, RequirePolicy: options.RequireAdmissionPolicy,
 		},
 	}
+	registerMetrics(shared.engine.Watches)
 	return mgr, errors.Join(
-		registerMetrics(shared.engine.Watches),
 		registerBackupExpirer(mgr),
 		register[v1alpha1.FinalizerRemoval](mgr, shared, &v1alpha1.FinalizerRemovalList{}),
 		register[v1alpha1.SecretKeyRemoval](mgr, shared, &v1alpha1.SecretKeyRemovalList{}),

@@ -31,7 +31,7 @@ const (
 
 // store writes the records and the status, as far as they have changed, and commits the snapshot that they show. It
 // returns the removal as it is stored and, if the write is put off, until when.
-func (r *reconciler) store(ctx context.Context, state *runState, removal v1alpha1.Removal) (stored v1alpha1.Removal, heldUntil time.Time, err error) {
+func (r *reconciler) store(ctx context.Context, state *runState, removal v1alpha1.Removal) (v1alpha1.Removal, time.Time, error) {
 	before, snapshot := removal.GetStatus(), state.unstored
 	if snapshot != nil {
 		until := state.writtenAt.Add(min(progressEvery+time.Duration(snapshot.Entries)*progressPerEntry, progressAtLeast))
@@ -42,7 +42,8 @@ func (r *reconciler) store(ctx context.Context, state *runState, removal v1alpha
 			return nil, time.Time{}, r.recordsFailed(ctx, state, removal, err)
 		}
 	}
-	if stored, err = r.write(ctx, state, removal, state.status); err != nil {
+	stored, err := r.write(ctx, state, removal, state.status)
+	if err != nil {
 		return nil, time.Time{}, err
 	}
 	if snapshot != nil && state.run != nil {
@@ -61,8 +62,10 @@ func (r *reconciler) recordsFailed(ctx context.Context, state *runState, removal
 	refused, _, beginErr := status.Begin(removal, removal.GetStatus(), state.status.Run.Since.Time)
 	if beginErr == nil && !status.Closed(refused) {
 		refused.Admission = state.status.Admission
-		status.Conclude(refused, status.Verdict{State: status.Stalled, Reason: v1alpha1.ReasonAdmissionDenied, Message: "A run of this size keeps its results " +
-			"in RemovalRecords, and the operator cannot write them; check its ClusterRole and the namespace's quotas and policies: " + cause.Error()}, r.engine.Clock.Now())
+		message := "A run of this size keeps its results in RemovalRecords, and the operator cannot write them; " +
+			"check its ClusterRole and the namespace's quotas and policies: " + cause.Error()
+		verdict := status.Verdict{State: status.Stalled, Reason: v1alpha1.ReasonAdmissionDenied, Message: message}
+		status.Conclude(refused, verdict, r.engine.Clock.Now())
 		_, _ = r.write(ctx, state, removal, refused) // It is tried again with the records.
 	}
 	return err
@@ -70,11 +73,12 @@ func (r *reconciler) recordsFailed(ctx context.Context, state *runState, removal
 
 // write stores a status if it has changed. The resourceVersion keeps it off a removal that was edited, or recreated
 // under its name.
-func (r *reconciler) write(ctx context.Context, state *runState, removal v1alpha1.Removal, next *v1alpha1.RemovalStatus) (v1alpha1.Removal, error) {
+func (r *reconciler) write(ctx context.Context, state *runState, removal v1alpha1.Removal, next *v1alpha1.RemovalStatus,
+) (v1alpha1.Removal, error) {
 	if equality.Semantic.DeepEqual(removal.GetStatus(), next) {
 		return removal, nil
 	}
-	patch, options, err := r.statusPatch(removal, next)
+	patch, err := r.statusPatch(removal, next)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the status: %w", err)
 	}
@@ -83,7 +87,11 @@ func (r *reconciler) write(ctx context.Context, state *runState, removal v1alpha
 	stored := r.newRemoval()
 	stored.SetNamespace(removal.GetNamespace())
 	stored.SetName(removal.GetName())
-	if err := r.client.Status().Patch(ctx, stored, patch, append(options, client.FieldOwner(kube.FieldManager))...); err != nil {
+	options := &client.SubResourcePatchOptions{PatchOptions: client.PatchOptions{FieldManager: kube.FieldManager}}
+	if patch.Type() == types.ApplyPatchType {
+		options.Force = new(true)
+	}
+	if err := r.client.Status().Patch(ctx, stored, patch, options); err != nil {
 		return nil, fmt.Errorf("writing the status: %w", err)
 	}
 	state.origin, state.written, state.writtenAt = nil, stored, r.engine.Clock.Now()
@@ -93,24 +101,25 @@ func (r *reconciler) write(ctx context.Context, state *runState, removal v1alpha
 
 // statusPatch is a server-side apply, unless anyone else has written to the status, as a restore from a backup does.
 // An apply would leave their fields and conditions in place, so then the status is replaced whole.
-func (r *reconciler) statusPatch(removal v1alpha1.Removal, next *v1alpha1.RemovalStatus) (client.Patch, []client.SubResourcePatchOption, error) {
-	writers := slices.DeleteFunc(slices.Clone(removal.GetManagedFields()), func(e metav1.ManagedFieldsEntry) bool { return e.Subresource != "status" })
-	blank := equality.Semantic.DeepEqual(removal.GetStatus(), &v1alpha1.RemovalStatus{ObservedGeneration: removal.GetStatus().ObservedGeneration})
-	if (len(writers) == 0 && blank) || (len(writers) == 1 && writers[0].Manager == kube.FieldManager && writers[0].Operation == metav1.ManagedFieldsOperationApply) {
-		body, err := json.Marshal(struct {
-			metav1.TypeMeta `json:",inline"`
-			Metadata        metav1.ObjectMeta       `json:"metadata"`
-			Status          *v1alpha1.RemovalStatus `json:"status"`
-		}{
-			metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: r.kind},
-			metav1.ObjectMeta{Namespace: removal.GetNamespace(), Name: removal.GetName(), ResourceVersion: removal.GetResourceVersion()},
-			next,
-		})
-		return client.RawPatch(types.ApplyPatchType, body), []client.SubResourcePatchOption{client.ForceOwnership}, err
-	}
+func (r *reconciler) statusPatch(removal v1alpha1.Removal, next *v1alpha1.RemovalStatus) (client.Patch, error) {
 	whole, err := json.Marshal(next)
-	return client.RawPatch(types.JSONPatchType, fmt.Appendf(nil,
-		`[{"op":"replace","path":"/metadata/resourceVersion","value":%q},{"op":"add","path":"/status","value":%s}]`, removal.GetResourceVersion(), whole)), nil, err
+	if onlyExciseWrote(removal) {
+		const apply = `{"apiVersion":%q,"kind":%q,"metadata":{"name":%q,"resourceVersion":%q},"status":%s}`
+		body := fmt.Appendf(nil, apply, v1alpha1.GroupVersion, r.kind, removal.GetName(), removal.GetResourceVersion(), whole)
+		return client.RawPatch(types.ApplyPatchType, body), err
+	}
+	const replace = `[{"op":"replace","path":"/metadata/resourceVersion","value":%q},{"op":"add","path":"/status","value":%s}]`
+	return client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, replace, removal.GetResourceVersion(), whole)), err
+}
+
+func onlyExciseWrote(removal v1alpha1.Removal) bool {
+	writers := slices.Clone(removal.GetManagedFields())
+	writers = slices.DeleteFunc(writers, func(e metav1.ManagedFieldsEntry) bool { return e.Subresource != "status" })
+	if len(writers) == 0 {
+		blank := &v1alpha1.RemovalStatus{ObservedGeneration: removal.GetStatus().ObservedGeneration}
+		return equality.Semantic.DeepEqual(removal.GetStatus(), blank)
+	}
+	return len(writers) == 1 && writers[0].Manager == kube.FieldManager && writers[0].Operation == metav1.ManagedFieldsOperationApply
 }
 
 // onlyProgress reports whether two statuses differ in nothing that a client waits for or a restart depends on.

@@ -43,12 +43,13 @@ func (r *reconciler) watch(mgr manager.Manager, list client.ObjectList) error {
 			(*q).Add(reconcile.Request{NamespacedName: key})
 		}
 	}
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 30*time.Second)
 	b := builder.ControllerManagedBy(mgr).
 		Named(strings.ToLower(r.kind)).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			NewQueue:                newFairQueue,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 30*time.Second),
+			RateLimiter:             backoff,
 			LogConstructor: func(req *reconcile.Request) logr.Logger {
 				if req == nil {
 					return log
@@ -87,11 +88,9 @@ func (r *reconciler) enqueueAll(ctx context.Context, empty client.ObjectList) {
 	err := r.client.List(ctx, list, client.UnsafeDisableDeepCopy)
 	if err == nil {
 		err = meta.EachListItem(list, func(item runtime.Object) error {
-			removal, err := meta.Accessor(item)
-			if err == nil {
-				r.runs.enqueue(types.NamespacedName{Namespace: removal.GetNamespace(), Name: removal.GetName()})
-			}
-			return err
+			removal, _ := item.(client.Object)
+			r.runs.enqueue(client.ObjectKeyFromObject(removal))
+			return nil
 		})
 	}
 	if err != nil {

@@ -25,8 +25,6 @@ type Target struct {
 	// +kubebuilder:validation:Pattern=`^[A-Za-z][-A-Za-z0-9]*$`
 	Kind string `json:"kind,omitempty"`
 
-	// The lists here and in Selection are pointers so that Go code can still compare targets with ==.
-
 	// kinds are names as kubectl takes them, such as pods or deployments.apps, or patterns over resource.group,
 	// such as "*" or "*.example.com". A pattern never matches Events or Excise's own kinds, and for a delete never
 	// Namespaces, CustomResourceDefinitions or Nodes.
@@ -36,7 +34,7 @@ type Target struct {
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MaxLength=317
 	// +kubebuilder:validation:items:Pattern=`^[A-Za-z*][-A-Za-z0-9*]*(\.[-a-z0-9*]+)*$`
-	Kinds *[]string `json:"kinds,omitempty"`
+	Kinds []string `json:"kinds,omitempty"`
 
 	// exceptKinds are names or patterns that are taken out of kinds.
 	// +optional
@@ -45,7 +43,7 @@ type Target struct {
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MaxLength=317
 	// +kubebuilder:validation:items:Pattern=`^[A-Za-z*][-A-Za-z0-9*]*(\.[-a-z0-9*]+)*$`
-	ExceptKinds *[]string `json:"exceptKinds,omitempty"`
+	ExceptKinds []string `json:"exceptKinds,omitempty"`
 
 	// includeClusterScoped lets the patterns in kinds match cluster-scoped kinds too. An exact name always does.
 	// +optional
@@ -77,7 +75,7 @@ type Selection struct {
 	// +kubebuilder:validation:items:MaxLength=253
 	// +kubebuilder:validation:items:Pattern=`^[^/%\s]([^/%]*[^/%\s])?$`
 	// +kubebuilder:validation:XValidation:rule="!('.' in self) && !('..' in self)",message=". and .. are not names"
-	Names *[]string `json:"names,omitempty"`
+	Names []string `json:"names,omitempty"`
 
 	// uid narrows name to one incarnation. An object of that name with another uid is left alone.
 	// +optional

@@ -944,12 +944,8 @@ func (in *Selection) DeepCopyInto(out *Selection) {
 	*out = *in
 	if in.Names != nil {
 		in, out := &in.Names, &out.Names
-		*out = new([]string)
-		if **in != nil {
-			in, out := *in, *out
-			*out = make([]string, len(*in))
-			copy(*out, *in)
-		}
+		*out = make([]string, len(*in))
+		copy(*out, *in)
 	}
 	if in.Selector != nil {
 		in, out := &in.Selector, &out.Selector
@@ -998,21 +994,13 @@ func (in *Target) DeepCopyInto(out *Target) {
 	*out = *in
 	if in.Kinds != nil {
 		in, out := &in.Kinds, &out.Kinds
-		*out = new([]string)
-		if **in != nil {
-			in, out := *in, *out
-			*out = make([]string, len(*in))
-			copy(*out, *in)
-		}
+		*out = make([]string, len(*in))
+		copy(*out, *in)
 	}
 	if in.ExceptKinds != nil {
 		in, out := &in.ExceptKinds, &out.ExceptKinds
-		*out = new([]string)
-		if **in != nil {
-			in, out := *in, *out
-			*out = make([]string, len(*in))
-			copy(*out, *in)
-		}
+		*out = make([]string, len(*in))
+		copy(*out, *in)
 	}
 	in.Selection.DeepCopyInto(&out.Selection)
 }

@@ -42,13 +42,16 @@ func run() error {
 	flag.StringVar(&base.Metrics.BindAddress, "metrics-bind-address", "0", "address of the metrics endpoint; 0 turns it off")
 	flag.BoolVar(&base.Metrics.SecureServing, "metrics-secure", true, "serve metrics over HTTPS, to clients that may get /metrics")
 	flag.StringVar(&base.HealthProbeBindAddress, "health-probe-bind-address", "0", "address of /healthz and /readyz; 0 turns them off")
-	flag.StringVar(&base.PprofBindAddress, "pprof-bind-address", "0", "address of Go's profiling endpoints, which have no authentication; 0 turns them off")
-	flag.StringVar(&options.AdminServiceAccount, "admin-service-account", "excise-admin", "default account of removals in the operator's namespace; empty for none")
-	flag.StringVar(&options.EditorServiceAccount, "editor-service-account", "excise-editor", "default account of removals in other namespaces; empty for none")
+	flag.StringVar(&base.PprofBindAddress, "pprof-bind-address", "0", "address of Go's profiles, open to anyone; 0 turns them off")
+	flag.StringVar(&options.AdminServiceAccount, "admin-service-account", "excise-admin",
+		"default account of removals in the operator's namespace; empty for none")
+	flag.StringVar(&options.EditorServiceAccount, "editor-service-account", "excise-editor",
+		"default account of removals in other namespaces; empty for none")
 	flag.StringVar(&options.AdmissionPolicy, "admission-policy", "excise", "name of the admission policy, its binding and the lease")
-	flag.BoolVar(&options.RequireAdmissionPolicy, "require-admission-policy", true, "do no work while the admission policy or its binding is missing")
+	flag.BoolVar(&options.RequireAdmissionPolicy, "require-admission-policy", true, "do no work without the policy and its binding")
 	flag.IntVar(&options.Concurrency, "concurrency", 16, "most requests about targets that are active at once, over all removals")
-	perNamespace := flag.Int64("memory-per-namespace", 0, "most MiB that the removals of one namespace may hold of their objects; 0 is two fifths of Go's memory limit")
+	perNamespace := flag.Int64("memory-per-namespace", 0,
+		"most MiB that the removals of one namespace may hold of their objects; 0 is two fifths of Go's memory limit")
 	verbosity := flag.Int("v", 0, "log verbosity, from 0 to 10")
 	showVersion := flag.Bool("version", false, "print the version and exit")
 	flag.Parse()
@@ -93,7 +96,8 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("caches", controllers.CachesSynced(mgr))); err != nil {
+	err = errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("caches", controllers.CachesSynced(mgr)))
+	if err != nil {
 		return err
 	}
 	logger.Info("Starting", "version", version, "go", runtime.Version(), "namespace", options.Namespace)

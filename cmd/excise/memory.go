@@ -32,7 +32,8 @@ func limitMemory() error {
 }
 
 // limitGrowth keeps a large heap from doubling between collections, as Go would let it. A small one is left alone,
-// since collecting it more often would cost time and save little. It looks again after each collection.
+// since collecting it more often would cost time and save little. It looks again after each collection. A memory limit
+// alone, as automemlimit sets it, would not keep a run of 100,000 objects under 256 MiB.
 func limitGrowth(current int) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)

@@ -45,7 +45,7 @@ func leftoverSteps(found *leftovers.Report, operatorNamespace string) []step {
 	for some := range slices.Chunk(crds, maxNames) {
 		steps = append(steps, deleteDefinitions(found, some, foreign))
 	}
-	everyKind := v1alpha1.Target{Kinds: &[]string{"*"}, ExceptKinds: &[]string{"*." + found.Domain}}
+	everyKind := v1alpha1.Target{Kinds: []string{"*"}, ExceptKinds: []string{"*." + found.Domain}}
 	wide, home := everyKind, everyKind
 	wide.IncludeClusterScoped, wide.Selection = true, v1alpha1.Selection{All: true, AllNamespaces: true, IncludeSystemNamespaces: true}
 	home.Selection = v1alpha1.Selection{All: true, Namespace: operatorNamespace} // allNamespaces never reaches it.
@@ -91,7 +91,7 @@ func deleteDefinitions(found *leftovers.Report, crds []leftovers.Trace, foreign 
 	// createdBefore keeps the manifest off the CRDs of a later installation.
 	fence := v1alpha1.Timestamp(newest.Add(time.Second).UTC().Format(time.RFC3339))
 	return step{Comment: comment, Removal: &v1alpha1.FinalizerRemoval{Spec: v1alpha1.FinalizerRemovalSpec{
-		Target:     targetIn(kube.CRDs, v1alpha1.Selection{Names: &names, CreatedBefore: fence}),
+		Target:     targetIn(kube.CRDs, v1alpha1.Selection{Names: names, CreatedBefore: fence}),
 		Finalizers: domainPatterns(found.Domain, finalizers), Delete: &v1alpha1.DeleteOptions{}, TerminatingFor: "0s", IncludeContents: true,
 		CommonSpec: roomFor(len(names)),
 	}}}

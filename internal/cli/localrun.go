@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -33,6 +32,7 @@ func newLocalRun(d manifest.Document, preview bool, approved map[types.UID][]str
 	removal.GetCommonSpec().DryRun = removal.GetCommonSpec().DryRun || preview
 	removal.SetUID(uuid.NewUUID())
 	removal.SetGeneration(1)
+	removal.SetResourceVersion("")
 	begun, _, err := status.Begin(removal, removal.GetStatus(), time.Now())
 	if err != nil {
 		return nil, err
@@ -68,9 +68,6 @@ func (r *localRun) refresh() {
 func (r *localRun) conclude() {
 	s := r.status()
 	s.Results, s.Run = status.MarkPreview(r.run.Results(), r.Removal.GetCommonSpec()), nil
-	for i := range s.Conditions {
-		s.Conditions[i].Message = strings.TrimSuffix(s.Conditions[i].Message, status.RestartAdvice)
-	}
 }
 
 func (r *localRun) ended() bool { return r.snapshot != nil && r.snapshot.State != engine.Working }

@@ -123,7 +123,7 @@ func (p *plugin) wholeTarget(cmd *cobra.Command, s *specFlags, args []string) (v
 	}
 	target, err := p.resolveTarget(cmd, s, typed, name)
 	if len(rest) > 0 {
-		target.Name, target.Names = "", new(sets.List(sets.New(rest...).Insert(name)))
+		target.Name, target.Names = "", sets.List(sets.New(rest...).Insert(name))
 	}
 	return target, err
 }
@@ -153,7 +153,7 @@ func (p *plugin) resolveTarget(cmd *cobra.Command, s *specFlags, typed, name str
 	}
 	target, err := p.placeTarget(s, like, name)
 	if strings.ContainsAny(typed, ",*") {
-		target.APIVersion, target.Kind, target.Kinds = "", "", &kinds
+		target.APIVersion, target.Kind, target.Kinds = "", "", kinds
 	}
 	return target, err
 }
@@ -161,9 +161,7 @@ func (p *plugin) resolveTarget(cmd *cobra.Command, s *specFlags, typed, name str
 func (p *plugin) placeTarget(s *specFlags, r kube.Resource, name string) (target v1alpha1.Target, err error) {
 	target = s.target
 	target.APIVersion, target.Kind, target.Name = r.GroupVersion().String(), r.Kind, name
-	if s.exceptKinds != nil {
-		target.ExceptKinds = &s.exceptKinds
-	}
+	target.ExceptKinds = s.exceptKinds
 	if s.keepNewest.Count > 0 {
 		target.KeepNewest = &s.keepNewest
 	} else if s.keepNewest != (v1alpha1.KeepNewest{}) {

@@ -36,13 +36,12 @@ func (r *Resolver) enforcement(ctx context.Context, reader client.Reader) (*enfo
 			"%s %s %s, so nothing checks who writes removals and Excise does no work; install the chart again", kind, r.Policy, problem)
 	}
 	e, key := &enforcement{}, client.ObjectKey{Name: r.Policy}
-	if err := reader.Get(ctx, key, &e.policy); apierrors.IsNotFound(err) {
-		return nil, unenforced(kube.Policies.Kind, "is missing")
-	} else if err != nil {
-		return nil, err
+	kind, err := kube.Policies.Kind, reader.Get(ctx, key, &e.policy)
+	if err == nil {
+		kind, err = kube.PolicyBindings.Kind, reader.Get(ctx, key, &e.binding)
 	}
-	if err := reader.Get(ctx, key, &e.binding); apierrors.IsNotFound(err) {
-		return nil, unenforced(kube.PolicyBindings.Kind, "is missing")
+	if apierrors.IsNotFound(err) {
+		return nil, unenforced(kind, "is missing")
 	} else if err != nil {
 		return nil, err
 	}
@@ -99,7 +98,7 @@ func (r *Resolver) Admit(ctx context.Context, removal v1alpha1.Removal, last *v1
 	if !r.RequirePolicy {
 		return nil, nil
 	}
-	before, stamped := lastWord(removal, last)
+	before, stamped := storedAdmission(removal, last)
 	edited := before.Generation != removal.GetGeneration()
 	e, err := r.enforcement(ctx, r.Cache)
 	if e == nil && edited { // The cache may not have caught up with an apply that has both.
@@ -130,8 +129,8 @@ func (r *Resolver) Admit(ctx context.Context, removal v1alpha1.Removal, last *v1
 	return &now, nil
 }
 
-// lastWord returns what a status says of the check, and whether it says anything special.
-func lastWord(removal v1alpha1.Removal, last *v1alpha1.RemovalStatus) (v1alpha1.Admission, bool) {
+// storedAdmission returns what a status says of the check, and whether it says anything special.
+func storedAdmission(removal v1alpha1.Removal, last *v1alpha1.RemovalStatus) (v1alpha1.Admission, bool) {
 	switch {
 	case last.Run == nil || last.Run.RemovalUID != removal.GetUID():
 		return v1alpha1.Admission{}, false
@@ -151,6 +150,7 @@ func (r *Resolver) checkAdmission(ctx context.Context, admission *v1alpha1.Admis
 	if _, err := r.enforcement(ctx, r.Cache); err != nil || admission == nil || admission.Checked {
 		return err
 	}
-	return kube.Failf(v1alpha1.ReasonNotAllowed, "its spec may have been written while %s %s was not in force, so nobody has checked its author; "+
-		"review it, then have someone who is entitled to it edit its spec, such as its timeout, or create it again", kube.Policies.Kind, r.Policy)
+	return kube.Failf(v1alpha1.ReasonNotAllowed, "its spec may have been written while %s %s was not in force, so nobody has checked "+
+		"its author; review it, then have someone who is entitled to it edit its spec, such as its timeout, or create it again",
+		kube.Policies.Kind, r.Policy)
 }

@@ -20,8 +20,8 @@ type Predicate interface {
 type Verdict struct {
 	// Excluded says why the object is not selected, or is empty if it is.
 	Excluded string
-	// Failed is true when that is because the object could not be judged.
-	Failed bool
+	// Warning is set when that is because the object could not be judged. It is the format of the warning about all such.
+	Warning string
 	// DueAt is when the object may be changed; zero means now.
 	DueAt time.Time
 }

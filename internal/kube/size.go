@@ -24,7 +24,7 @@ func (o *Object) Size() int64 {
 	for _, writer := range o.Writers {
 		size += entryBytes/2 + stringBytes*len(writer.Set)
 	}
-	if o.Verdict != nil && o.Verdict.Failed {
+	if o.Verdict != nil && o.Verdict.Warning != "" {
 		size += len(o.Verdict.Excluded)
 	}
 	if s := o.Secret; s != nil {

@@ -16,7 +16,9 @@ import (
 )
 
 // Tunable are the spec fields whose edit does not start a new run.
-var Tunable = []string{"suspend", "timeout", "ttlSecondsAfterFinished", "maxTargets", "maxPerMinute", "mustMatch", "serviceAccountName", "backup", "backup.ttl"}
+var Tunable = []string{
+	"suspend", "timeout", "ttlSecondsAfterFinished", "maxTargets", "maxPerMinute", "mustMatch", "serviceAccountName", "backup", "backup.ttl",
+}
 
 // Defaults has every other field that the schema gives a default, with that default as JSON. A field at its default
 // is left out of the fingerprint, so that a release which adds one runs nothing again.
@@ -29,43 +31,37 @@ var Defaults = map[string]string{
 
 // Fingerprint digests the spec fields that define a run. It is stored, so what it gives must never change.
 func Fingerprint(removal v1alpha1.Removal) (string, error) {
-	var whole struct {
-		Spec json.RawMessage `json:"spec"`
-	}
 	raw, err := json.Marshal(removal)
-	if err == nil {
-		err = json.Unmarshal(raw, &whole)
-	}
-	if err == nil {
-		raw, err = canonical("", whole.Spec)
-	}
-	if r, ok := removal.(*v1alpha1.ResourceRemoval); ok { // There ifInUse has no default, and Refuse is a choice.
-		raw = append(raw, r.Spec.IfInUse...)
-	}
 	if err != nil {
 		return "", fmt.Errorf("digesting the spec: %w", err)
+	}
+	raw = canonical("", fieldsOf(raw)["spec"])
+	if r, ok := removal.(*v1alpha1.ResourceRemoval); ok { // There ifInUse has no default, and Refuse is a choice.
+		raw = append(raw, r.Spec.IfInUse...)
 	}
 	sum := sha256.Sum256(raw)
 	return hex.EncodeToString(sum[:16]), nil
 }
 
-func canonical(prefix string, raw json.RawMessage) (json.RawMessage, error) {
-	if raw[0] != '{' {
-		return raw, nil
+// fieldsOf returns nil for what is not an object.
+func fieldsOf(raw json.RawMessage) (fields map[string]json.RawMessage) {
+	_ = json.Unmarshal(raw, &fields)
+	return fields
+}
+
+func canonical(prefix string, raw json.RawMessage) json.RawMessage {
+	fields := fieldsOf(raw)
+	if fields == nil {
+		return raw
 	}
-	var fields map[string]json.RawMessage
-	err := json.Unmarshal(raw, &fields)
 	for name, value := range fields {
-		if path := prefix + name; slices.Contains(Tunable, path) || Defaults[path] == string(value) {
+		fields[name] = canonical(prefix+name+".", value)
+		if slices.Contains(Tunable, prefix+name) || Defaults[prefix+name] == string(value) {
 			delete(fields, name)
-		} else if fields[name], err = canonical(path+".", value); err != nil {
-			break
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(fields)
+	raw, _ = json.Marshal(fields) //nolint:errchkjson // Each field was JSON before.
+	return raw
 }
 
 // Begin returns the status to go on from, for the removal's present generation: a copy of the last one or, if fresh,
@@ -79,14 +75,14 @@ func Begin(removal v1alpha1.Removal, last *v1alpha1.RemovalStatus, now time.Time
 	addressed := edit == EditTuned && addresses(removal, last)
 	fresh := edit == EditNewRun || (last.Run.Abandoned && addressed)
 	if fresh {
-		status = &v1alpha1.RemovalStatus{StartTime: new(metav1.NewTime(now).Rfc3339Copy()), Run: &v1alpha1.Run{RemovalUID: removal.GetUID()}}
+		status = &v1alpha1.RemovalStatus{StartTime: new(metav1.NewTime(now).Rfc3339Copy()), Run: &v1alpha1.Run{}}
 		status.Run.Fingerprint, err = Fingerprint(removal)
 	}
 	// A timeout may have ended while no operator ran. To start it again would be to revive that run.
 	if fresh || (last.ObservedGeneration != removal.GetGeneration() && (addressed || !failsToPlan(removal, last))) {
 		status.Run.Since = metav1.NewMicroTime(now.Truncate(time.Microsecond))
 	}
-	status.ObservedGeneration, status.Run.Settings = removal.GetGeneration(), settingsOf(removal)
+	status.ObservedGeneration, status.Run.RemovalUID, status.Run.Settings = removal.GetGeneration(), removal.GetUID(), settingsOf(removal)
 	for i := range status.Conditions {
 		status.Conditions[i].ObservedGeneration = status.ObservedGeneration
 	}

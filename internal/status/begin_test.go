@@ -29,7 +29,7 @@ func TestStatus(t *testing.T) {
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func newRemoval() *v1alpha1.FinalizerRemoval {
-	return &v1alpha1.FinalizerRemoval{ObjectMeta: metav1.ObjectMeta{UID: "first", Generation: 1}, Spec: v1alpha1.FinalizerRemovalSpec{
+	return &v1alpha1.FinalizerRemoval{ObjectMeta: metav1.ObjectMeta{UID: "first", Generation: 1, ResourceVersion: "1"}, Spec: v1alpha1.FinalizerRemovalSpec{
 		Target: v1alpha1.Target{APIVersion: "v1", Kind: "Node", Selection: v1alpha1.Selection{Name: "worker-1"}}, Finalizers: []string{"test/test"},
 	}}
 }

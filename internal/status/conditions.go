@@ -23,14 +23,13 @@ const (
 	Succeeded
 )
 
-// RestartAdvice ends the message of a run that was abandoned.
-const RestartAdvice = ". This run has stopped; a new runID starts another, as does an edit of the spec that addresses the cause"
-
 // Verdict is a state with its explanation.
 type Verdict struct {
 	State   State
 	Reason  v1alpha1.Reason
 	Message string
+	// Advice follows the message of a run that is abandoned.
+	Advice string
 }
 
 // Conclude writes a verdict into the status. It is the only place that sets a condition.
@@ -42,7 +41,7 @@ func Conclude(status *v1alpha1.RemovalStatus, v Verdict, now time.Time) {
 		status.CompletionTime, status.Run.Plan = &stamp, nil
 	case Abandoned:
 		status.Run.Abandoned, status.Run.Plan = true, nil
-		message += RestartAdvice
+		message += v.Advice
 	default:
 	}
 	set := func(conditionType string, value metav1.ConditionStatus, reason v1alpha1.Reason) {

@@ -59,7 +59,7 @@ var _ = DescribeTable("The TTL", func(metadata string, applies bool) {
 		Expect(warning).To(BeEmpty())
 	} else {
 		Expect(at).To(Equal(engine.Never))
-		Expect(warning).To(ConsistOf(HavePrefix(TTLIgnored)))
+		Expect(warning).To(ConsistOf(HavePrefix("ttlSecondsAfterFinished is ignored")))
 	}
 },
 	Entry("applies to what only has a chart's labels", `labels: {app.kubernetes.io/instance: a}, managedFields: [{manager: kubectl}]`, true),

@@ -24,7 +24,7 @@ func Records(removal v1alpha1.Removal, kind string, status *v1alpha1.RemovalStat
 		for _, page := range slices.Sorted(maps.Keys(s.Pages)) {
 			if len(status.Run.Records) == 0 || !yield(v1alpha1.RemovalRecord{
 				ObjectMeta: metav1.ObjectMeta{
-					Namespace: removal.GetNamespace(), Name: fmt.Sprintf("%s-%d", removal.GetUID(), page),
+					Namespace: removal.GetNamespace(), Name: pageName(status, page),
 					Labels: map[string]string{v1alpha1.RemovalUIDLabel: string(removal.GetUID())},
 					OwnerReferences: []metav1.OwnerReference{
 						{APIVersion: v1alpha1.GroupVersion.String(), Kind: kind, Name: removal.GetName(), UID: removal.GetUID()},
@@ -36,6 +36,10 @@ func Records(removal v1alpha1.Removal, kind string, status *v1alpha1.RemovalStat
 			}
 		}
 	}
+}
+
+func pageName(s *v1alpha1.RemovalStatus, page int) string {
+	return fmt.Sprintf("%s-%d", s.Run.RemovalUID, page)
 }
 
 // fit cuts the remarks of a page's results until it is small enough. Names and outcomes always stay.
@@ -76,7 +80,7 @@ func digestOf(results []v1alpha1.Result) v1alpha1.RecordDigest {
 func recorded(status *v1alpha1.RemovalStatus, records []v1alpha1.RemovalRecord) (results []v1alpha1.Result, lost int) {
 	for page, want := range status.Run.Records {
 		i := slices.IndexFunc(records, func(r v1alpha1.RemovalRecord) bool {
-			return int(r.Page) == page && r.Format == v1alpha1.RecordFormat && r.Name == fmt.Sprintf("%s-%d", status.Run.RemovalUID, page) &&
+			return int(r.Page) == page && r.Format == v1alpha1.RecordFormat && r.Name == pageName(status, page) &&
 				want.Objects >= 0 && len(r.Results) >= int(want.Objects) && digestOf(r.Results[:want.Objects]) == want
 		})
 		if i < 0 {
@@ -91,15 +95,15 @@ func recorded(status *v1alpha1.RemovalStatus, records []v1alpha1.RemovalRecord) 
 // AllResults returns every result of a run, sorted, given the RemovalRecords that have its removal's uid in their
 // label. It also says how many are missing.
 func AllResults(status *v1alpha1.RemovalStatus, records []v1alpha1.RemovalRecord) (results []v1alpha1.Result, missing int) {
-	if status.Run == nil || len(status.Run.Records) == 0 {
-		results = status.Results
-	} else {
+	results = status.Results
+	if status.Run != nil && len(status.Run.Records) > 0 {
 		results, _ = recorded(status, records)
-		inRecords := map[v1alpha1.ObjectReference]bool{}
-		for _, r := range results {
-			inRecords[r.Target] = true
+		inRecords := results
+		for _, r := range status.Results {
+			if !slices.ContainsFunc(inRecords, func(other v1alpha1.Result) bool { return other.Target == r.Target }) {
+				results = append(results, r)
+			}
 		}
-		results = append(results, slices.DeleteFunc(slices.Clone(status.Results), func(r v1alpha1.Result) bool { return inRecords[r.Target] })...)
 		slices.SortFunc(results, engine.CompareResults)
 	}
 	if status.Summary != nil {

@@ -17,6 +17,8 @@ import (
 // PreviewPrefix starts every message of a dry run.
 const PreviewPrefix = "Dry run: "
 
+const restartAdvice = ". This run has stopped; a new runID starts another, as does an edit of the spec that addresses the cause"
+
 // Render returns the status that follows from a snapshot. The base is what Begin or the last Render gave.
 func Render(removal v1alpha1.Removal, base *v1alpha1.RemovalStatus, s *engine.Snapshot, now time.Time) *v1alpha1.RemovalStatus {
 	spec, run := removal.GetCommonSpec(), *base.Run
@@ -30,8 +32,9 @@ func Render(removal v1alpha1.Removal, base *v1alpha1.RemovalStatus, s *engine.Sn
 	for _, part := range s.Open {
 		open += len(part.UIDs)
 	}
-	if run.Plan = nil; open <= maxPlan {
-		run.Plan = s.Open
+	run.Plan = s.Open
+	if open > maxPlan {
+		run.Plan = nil
 	}
 	if len(run.Records) > 0 || len(status.Results) < s.Entries {
 		run.Records = recordDigests(run.Records, s)
@@ -41,7 +44,10 @@ func Render(removal v1alpha1.Removal, base *v1alpha1.RemovalStatus, s *engine.Sn
 		v.Message = strings.Join(append([]string{v.Message}, status.Warnings...), "; ")
 	}
 	if spec.DryRun {
-		v.Message = PreviewPrefix + strings.Replace(v.Message, PreviewPrefix, "", 1)
+		v.Message = PreviewPrefix + v.Message
+	}
+	if removal.GetResourceVersion() != "" { // One that is not in the cluster cannot be edited.
+		v.Advice = restartAdvice
 	}
 	Conclude(status, v, now)
 	return status
@@ -77,28 +83,28 @@ func verdictOf(removal v1alpha1.Removal, status *v1alpha1.RemovalStatus, s *engi
 	spec := removal.GetCommonSpec()
 	switch {
 	case s.State == engine.Finished:
-		return finished(spec, status, s.Nothing)
+		return finished(spec, s)
 	case s.State == engine.Suspended && removal.GetDeletionTimestamp() != nil:
-		return Verdict{Suspended, v1alpha1.ReasonSuspended, "Stopped, as the removal is being deleted"}
+		return Verdict{State: Suspended, Reason: v1alpha1.ReasonSuspended, Message: "Stopped, as the removal is being deleted"}
 	case s.State == engine.Suspended:
-		return Verdict{Suspended, v1alpha1.ReasonSuspended, "Suspended; unset spec.suspend to go on"}
+		return Verdict{State: Suspended, Reason: v1alpha1.ReasonSuspended, Message: "Suspended; unset spec.suspend to go on"}
 	case s.Trouble != nil:
 		return troubled(spec, s)
 	case s.State == engine.Watching && spec.DryRun:
-		return Verdict{Watching, v1alpha1.ReasonDryRun, "watching " + status.Target}
+		return Verdict{State: Watching, Reason: v1alpha1.ReasonDryRun, Message: "watching " + status.Target}
 	case s.State == engine.Watching:
-		return Verdict{Watching, v1alpha1.ReasonWatching, "Watching " + status.Target}
+		return Verdict{State: Watching, Reason: v1alpha1.ReasonWatching, Message: "Watching " + status.Target}
 	case s.Summary != nil && s.Summary.Matched > 1:
-		return Verdict{Reconciling, v1alpha1.ReasonProgressing, counts(spec, s.Summary)}
+		return Verdict{State: Reconciling, Reason: v1alpha1.ReasonProgressing, Message: counts(spec, s.Summary)}
 	case len(s.Results) > 0:
-		return Verdict{Reconciling, v1alpha1.ReasonProgressing, s.Results[0].Message}
+		return Verdict{State: Reconciling, Reason: v1alpha1.ReasonProgressing, Message: s.Results[0].Message}
 	default:
-		return Verdict{Reconciling, v1alpha1.ReasonProgressing, "Looking for " + status.Target}
+		return Verdict{State: Reconciling, Reason: v1alpha1.ReasonProgressing, Message: "Looking for " + status.Target}
 	}
 }
 
 func troubled(spec *v1alpha1.CommonSpec, s *engine.Snapshot) Verdict {
-	v := Verdict{Reconciling, s.Trouble.Reason, s.Trouble.Message}
+	v := Verdict{State: Reconciling, Reason: s.Trouble.Reason, Message: s.Trouble.Message}
 	if s.State == engine.Abandoned {
 		v.State = Abandoned
 	} else if s.Trouble.Stalled {
@@ -121,26 +127,23 @@ func counts(spec *v1alpha1.CommonSpec, summary *v1alpha1.Summary) string {
 	return fmt.Sprintf(format, summary.Changed, summary.Unchanged, summary.Pending, summary.Blocked)
 }
 
-func finished(spec *v1alpha1.CommonSpec, status *v1alpha1.RemovalStatus, nothing string) Verdict {
-	summary := status.Summary
-	v := Verdict{Succeeded, v1alpha1.ReasonCompleted, fmt.Sprintf("Changed %d of %s", summary.Changed, words.Count(summary.Matched, "object"))}
+func finished(spec *v1alpha1.CommonSpec, s *engine.Snapshot) Verdict {
+	share := fmt.Sprintf("%d of %s", s.Summary.Changed, words.Count(s.Summary.Matched, "object"))
+	v := Verdict{State: Succeeded, Reason: v1alpha1.ReasonCompleted, Message: "Changed " + share}
 	if spec.DryRun {
-		v.Reason, v.Message = v1alpha1.ReasonDryRun, fmt.Sprintf("%d of %s would be changed", summary.Changed, words.Count(summary.Matched, "object"))
+		v.Reason, v.Message = v1alpha1.ReasonDryRun, share+" would be changed"
 	}
-	if summary.Matched == 1 && len(status.Results) == 1 {
-		v.Message = status.Results[0].Message
+	if s.Summary.Matched == 1 && len(s.Results) == 1 {
+		v.Message = s.Results[0].Message
 	}
-	if summary.Changed == 0 {
-		v.Reason, v.Message = v1alpha1.ReasonNothingToRemove, cmp.Or(nothing, v.Message)
+	if s.Summary.Changed == 0 {
+		v.Reason, v.Message = v1alpha1.ReasonNothingToRemove, cmp.Or(s.Nothing, v.Message)
 		if spec.MustMatch {
 			v.State, v.Message = Abandoned, "mustMatch is set. "+v.Message
 		}
 	}
-	for _, result := range status.Results {
-		if len(result.Warnings) > 0 {
-			v.Message += " (see the warnings in results)"
-			break
-		}
+	if slices.ContainsFunc(s.Results, func(r v1alpha1.Result) bool { return len(r.Warnings) > 0 }) {
+		v.Message += " (see the warnings in results)"
 	}
 	return v
 }

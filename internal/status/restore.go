@@ -3,8 +3,10 @@ package status
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/engine"
@@ -20,26 +22,25 @@ func Restore(removal v1alpha1.Removal, status *v1alpha1.RemovalStatus, records [
 		return nil
 	}
 	c := &engine.Checkpoint{Target: status.Target, Suspended: spec.Suspend && ready.Reason == string(v1alpha1.ReasonSuspended)}
-	summary := v1alpha1.Summary{}
-	if status.Summary != nil {
-		summary = *status.Summary
-	}
+	summary := ptr.Deref(status.Summary, v1alpha1.Summary{})
 	switch {
 	case spec.DryRun && (HasPlan(status) || spec.Mode == v1alpha1.ModeContinuous):
 	case spec.Mode == v1alpha1.ModeContinuous:
-		c.Results = slices.DeleteFunc(slices.Clone(status.Results), func(r v1alpha1.Result) bool { return engine.ClassOf(r.Outcome) != engine.Changed })
+		other := func(r v1alpha1.Result) bool { return engine.ClassOf(r.Outcome) != engine.Changed }
+		c.Results = slices.DeleteFunc(slices.Clone(status.Results), other)
 		c.Changed = max(0, summary.Changed-int64(len(c.Results)))
 	case HasPlan(status):
-		restorePlan(c, removal.GetTarget(), status, summary, records)
+		restorePlan(c, removal.GetTarget(), status, records)
 	case failsToPlan(removal, status):
-		c.Failure = kube.Failf(v1alpha1.Reason(ready.Reason), "%s", ready.Message)
+		c.Failure = kube.Failf(v1alpha1.Reason(ready.Reason), "%s", strings.TrimPrefix(ready.Message, PreviewPrefix)) // As it was stored.
 	}
 	return c
 }
 
 // restorePlan takes from records and results only what the status vouches for, so that a record can narrow a run
 // but never widen it.
-func restorePlan(c *engine.Checkpoint, target v1alpha1.Target, status *v1alpha1.RemovalStatus, summary v1alpha1.Summary, records []v1alpha1.RemovalRecord) {
+func restorePlan(c *engine.Checkpoint, target v1alpha1.Target, status *v1alpha1.RemovalStatus, records []v1alpha1.RemovalRecord) {
+	summary := ptr.Deref(status.Summary, v1alpha1.Summary{})
 	results, lost := recorded(status, records)
 	c.Planned, c.Recorded, c.Digest, c.Warnings = true, len(status.Run.Records) > 0 && lost == 0, status.PlanDigest, status.Warnings
 	if lost > 0 {
@@ -60,7 +61,8 @@ func restorePlan(c *engine.Checkpoint, target v1alpha1.Target, status *v1alpha1.
 		switch uid := r.Target.UID; {
 		case known[uid] && uid != "": // A name that was not found has none.
 		case r.Outcome == v1alpha1.OutcomeProtected && planned[uid]: // Contents that are worked on if their label goes.
-			c.Results, known[uid] = append(c.Results, v1alpha1.Result{Target: r.Target, Outcome: v1alpha1.OutcomeWaiting, Approved: r.Approved}), true
+			r = v1alpha1.Result{Target: r.Target, Outcome: v1alpha1.OutcomeWaiting, Approved: r.Approved}
+			c.Results, known[uid] = append(c.Results, r), true
 			summary.Unchanged--
 		case engine.Settled(r.Outcome) || len(planned) == 0 || planned[uid]:
 			c.Results, known[uid] = append(c.Results, r), true
@@ -71,15 +73,18 @@ func restorePlan(c *engine.Checkpoint, target v1alpha1.Target, status *v1alpha1.
 	// Where no open object was pending, those without a result were being refused.
 	unnamed := v1alpha1.Result{Outcome: v1alpha1.OutcomeWaiting}
 	if summary.Pending == 0 && summary.Blocked > 0 {
-		unnamed = v1alpha1.Result{Outcome: v1alpha1.OutcomeBlocked, Reason: v1alpha1.Reason(Ready(status).Reason), Message: "it was being refused"}
+		unnamed.Outcome, unnamed.Reason = v1alpha1.OutcomeBlocked, v1alpha1.Reason(Ready(status).Reason)
+		unnamed.Message = "it was being refused"
 	}
 	if target.Kinds != nil {
-		unnamed = v1alpha1.Result{Outcome: v1alpha1.OutcomeSkipped, Message: "what became of it is not known, as its RemovalRecord was lost; change runID to plan anew"}
+		unnamed = v1alpha1.Result{Outcome: v1alpha1.OutcomeSkipped,
+			Message: "what became of it is not known, as its RemovalRecord was lost; change runID to plan anew"}
 	}
+	unnamed.Target = v1alpha1.ObjectReference{APIVersion: target.APIVersion, Kind: target.Kind}
 	for _, part := range status.Run.Plan {
 		for _, uid := range part.UIDs {
 			if !known[uid] {
-				unnamed.Target = v1alpha1.ObjectReference{APIVersion: target.APIVersion, Kind: target.Kind, Namespace: part.Namespace, UID: uid}
+				unnamed.Target.Namespace, unnamed.Target.UID = part.Namespace, uid
 				c.Results, known[uid] = append(c.Results, unnamed), true
 			}
 		}

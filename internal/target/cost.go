@@ -50,8 +50,9 @@ func (p *program) eval(variables map[string]any) (ref.Val, error) {
 
 // charge ends the evaluation as CEL's own limit does, so that no || or exists() can pass over it.
 func (p *program) charge(steps int) {
-	if p.left -= steps; p.left < 0 {
-		panic(interpreter.EvalCancelledError{Cause: interpreter.CostLimitExceeded, Message: "operation cancelled: a search would exceed the cost limit"})
+	p.left -= steps
+	if p.left < 0 {
+		panic(interpreter.EvalCancelledError{Cause: interpreter.CostLimitExceeded, Message: "a search would exceed the cost limit"})
 	}
 }
 

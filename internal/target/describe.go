@@ -23,7 +23,7 @@ func Summarize(removal v1alpha1.Removal, kinds []*kube.Resource) string {
 	t := removal.GetTarget()
 	kind, namespace := t.Kind, t.Namespace
 	if t.Kinds != nil {
-		kind = strings.Join(*t.Kinds, ",")
+		kind = strings.Join(t.Kinds, ",")
 	} else if len(kinds) == 1 {
 		kind = kinds[0].Kind
 	}
@@ -33,7 +33,7 @@ func Summarize(removal v1alpha1.Removal, kinds []*kube.Resource) string {
 	which := t.Name
 	switch {
 	case t.Names != nil:
-		which = "{" + words.Count(len(*t.Names), "name") + "}"
+		which = "{" + words.Count(len(t.Names), "name") + "}"
 	case t.Selector != nil:
 		which = "[" + selectorText(t.Selector) + "]"
 	case t.All:
@@ -49,16 +49,12 @@ func Summarize(removal v1alpha1.Removal, kinds []*kube.Resource) string {
 
 // Narrowers names what can leave out an object that has the right name or labels.
 func (s *Selection) Narrowers() string {
-	text := "createdBefore, olderThan, where"
-	for _, field := range []struct {
-		name string
-		set  bool
-	}{{"names", s.spec.Names != nil}, {"dueAt", s.spec.DueAt != ""}, {"ownerMissing", s.spec.OwnerMissing}, {"keepNewest", s.ranking != nil}} {
-		if field.set {
-			text += ", " + field.name
-		}
+	set := map[string]bool{
+		"createdBefore": s.spec.CreatedBefore != "", "olderThan": s.spec.OlderThan != "", "where": s.spec.Where != "",
+		"names": s.spec.Names != nil, "dueAt": s.spec.DueAt != "", "ownerMissing": s.spec.OwnerMissing, "keepNewest": s.ranking != nil,
 	}
-	return text + " or a system namespace"
+	maps.DeleteFunc(set, func(_ string, isSet bool) bool { return !isSet })
+	return strings.Join(append(slices.Sorted(maps.Keys(set)), "a system namespace"), " or ")
 }
 
 func selectorText(spec *v1alpha1.LabelSelector) string {

@@ -96,7 +96,7 @@ var _ = Describe("target.dueAt", func() {
 
 	It("fails on anything else, without quoting it", func() {
 		for _, expression := range []string{`object.spec.n`, `object.spec.absent`, `object.metadata.annotations.copy`, `timestamp(object.metadata.annotations.copy)`} {
-			Expect(evaluate(kube.Secrets, expression)).To(And(HaveField("Failed", true), HaveField("Excluded", Not(ContainSubstring("hunter2")))), expression)
+			Expect(evaluate(kube.Secrets, expression)).To(And(HaveField("Warning", Not(BeEmpty())), HaveField("Excluded", Not(ContainSubstring("hunter2")))), expression)
 		}
 		for _, expression := range []string{`true`, `3600`, `duration("1h")`, `7d`} {
 			_, err := compilePredicate(v1alpha1.Selection{DueAt: expression})

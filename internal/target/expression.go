@@ -59,26 +59,31 @@ func compile(field, text, want string, gives ...*cel.Type) (*expression, error) 
 	return e, nil
 }
 
+func nodes(checked *cel.Ast, kind ast.ExprKind) []ast.NavigableExpr {
+	return ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(kind))
+}
+
 // checkGrowth refuses what could build a huge value in one call, since CEL charges for a call only after it.
 func checkGrowth(field string, checked *cel.Ast) error {
 	const maxAdditions = 8 // Each can double a list.
 	additions := 0
-	for _, e := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.CallKind)) {
+	for _, e := range nodes(checked, ast.CallKind) {
 		switch name := e.AsCall().FunctionName(); name {
 		case "replace", "join", "format":
 			return kube.Failf(v1alpha1.ReasonInvalidSpec, "%s may not use %s(); matches() or contains() may serve", field, name)
 		case operators.Add:
-			if additions++; additions > maxAdditions {
-				return kube.Failf(v1alpha1.ReasonInvalidSpec, "%s may use +, map() and filter() at most %d times in all", field, maxAdditions)
-			}
+			additions++
 		}
+	}
+	if additions > maxAdditions {
+		return kube.Failf(v1alpha1.ReasonInvalidSpec, "%s may use +, map() and filter() at most %d times in all", field, maxAdditions)
 	}
 	return nil
 }
 
 // reads says how far into the object an expression can see. What is not plainly one field of it could be any.
 func reads(checked *cel.Ast) (beyondMetadata, values bool) {
-	for _, e := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.IdentKind)) {
+	for _, e := range nodes(checked, ast.IdentKind) {
 		if strings.TrimPrefix(e.AsIdent(), ".") != "object" {
 			continue
 		}
@@ -94,7 +99,7 @@ var copies = []string{corev1.LastAppliedConfigAnnotation, "objectset.rio.cattle.
 
 // readsCopy reports whether an expression names one of those other than to ask whether it is there.
 func readsCopy(checked *cel.Ast) bool {
-	return slices.ContainsFunc(ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.LiteralKind)), func(e ast.NavigableExpr) bool {
+	return slices.ContainsFunc(nodes(checked, ast.LiteralKind), func(e ast.NavigableExpr) bool {
 		name, _ := e.AsLiteral().Value().(string)
 		parent, ok := e.Parent()
 		return slices.Contains(copies, name) && ok && parent.Kind() == ast.CallKind &&
@@ -144,8 +149,9 @@ func asksForKeys(data ast.NavigableExpr) bool {
 
 func (e *expression) checkSecret() error {
 	if e != nil && e.values {
-		return kube.Failf(v1alpha1.ReasonInvalidSpec, "%s cannot see a Secret's values, in data or in a last-applied annotation; it may read object.metadata, object.type and "+
-			`object.immutable, and ask has(object.data), has(object.data.KEY), "KEY" in object.data and size(object.data)`, e.field)
+		return kube.Failf(v1alpha1.ReasonInvalidSpec, "%s cannot see a Secret's values, in data or in a last-applied annotation; "+
+			"it may read object.metadata, object.type and object.immutable, and ask "+
+			`has(object.data), has(object.data.KEY), "KEY" in object.data and size(object.data)`, e.field)
 	}
 	return nil
 }

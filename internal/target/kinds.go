@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/utils/ptr"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
@@ -40,11 +39,13 @@ type Kinds struct {
 func (k Kinds) ByPattern(r kube.Resource) bool { return k.matched[r.GroupResource()] }
 
 // Tolerates reports whether a removal goes on without a kind that it fails to list, and only warns.
-func (k Kinds) Tolerates(r kube.Resource, err error) bool { return k.ByPattern(r) && !passing(r, err) }
+func (k Kinds) Tolerates(r kube.Resource, err error) bool {
+	return k.ByPattern(r) && !transient(r, err)
+}
 
-// passing reports whether a read failed for trouble that will pass, so that a removal which went on would miss objects
+// transient reports whether a read failed for trouble that will pass, so that a removal which went on would miss objects
 // by chance. The server of an aggregated API, or a CRD's conversion webhook, may be gone for good.
-func passing(r kube.Resource, err error) bool {
+func transient(r kube.Resource, err error) bool {
 	return kube.FailureOf(err).Reason == v1alpha1.ReasonAPIUnavailable && scheme.Scheme.IsGroupRegistered(r.Group)
 }
 
@@ -77,17 +78,14 @@ type kindSet struct {
 }
 
 func newKindSet(t v1alpha1.Target, mode v1alpha1.Mode, deleting bool) (*kindSet, error) {
-	set := &kindSet{
-		except: ptr.Deref(t.ExceptKinds, nil), clusterScoped: t.IncludeClusterScoped, deleting: deleting,
-		verbs: []string{"list", "patch"},
-	}
+	set := &kindSet{except: t.ExceptKinds, clusterScoped: t.IncludeClusterScoped, deleting: deleting, verbs: []string{"list", "patch"}}
 	if deleting {
 		set.verbs = []string{"list", "delete"}
 	}
 	if mode == v1alpha1.ModeContinuous {
 		set.verbs = append(set.verbs, "watch")
 	}
-	for _, entry := range ptr.Deref(t.Kinds, nil) {
+	for _, entry := range t.Kinds {
 		switch {
 		case !isPattern(entry):
 			set.names = append(set.names, entry)
@@ -133,17 +131,17 @@ func (k *kindSet) resolve(catalog kube.Catalog) (kinds Kinds, err error) {
 				gv, kube.APIServices.Kind, kube.APIServiceName(gv)))
 		}
 	}
+	const unserved = "target.exceptKinds names %s, which the API server does not serve%s; check the spelling"
 	unknown := slices.DeleteFunc(slices.Clone(k.except), func(name string) bool {
 		return isPattern(name) || slices.ContainsFunc(catalog.Kinds, func(served kube.Served) bool { return answersTo(served, name) })
 	})
 	for _, name := range unknown {
 		if k.deleting && strings.Count(name, ".") < 2 { // It is in no CRD's group, so it will never be served.
-			err = cmp.Or(err, error(kube.Failf(v1alpha1.ReasonUnknownKind,
-				"target.exceptKinds names %s, which the API server does not serve, so nothing is deleted; check the spelling", name)))
+			err = cmp.Or(err, error(kube.Failf(v1alpha1.ReasonUnknownKind, unserved, name, ", so nothing is deleted")))
 		}
 	}
 	if len(unknown) > 0 {
-		kinds.Warnings = append(kinds.Warnings, "target.exceptKinds names "+words.List(unknown)+", which the API server does not serve; check the spelling")
+		kinds.Warnings = append(kinds.Warnings, fmt.Sprintf(unserved, words.List(unknown), ""))
 	}
 	return kinds, err
 }
@@ -161,7 +159,8 @@ func lookUp(catalog kube.Catalog, name string) (kube.Served, error) {
 		}
 	}
 	if len(meanings) > 1 {
-		return found, kube.Failf(v1alpha1.ReasonInvalidSpec, "target.kinds: %q could mean %s; write the one that you mean", name, words.List(meanings))
+		return found, kube.Failf(v1alpha1.ReasonInvalidSpec,
+			"target.kinds: %q could mean %s; write the one that you mean", name, words.List(meanings))
 	}
 	return found, nil
 }

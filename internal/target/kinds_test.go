@@ -41,7 +41,7 @@ var catalog = kube.Catalog{
 
 var _ = Describe("target.kinds", func() {
 	const patching, deleting = false, true
-	list := func(text string) *[]string { return new(strings.Fields(text)) }
+	list := func(text string) []string { return strings.Fields(text) }
 	resolve := func(t v1alpha1.Target, deletes bool) (reached string, warnings []string, err error) {
 		set, err := newKindSet(t, v1alpha1.ModeOnce, deletes)
 		if err != nil {
@@ -128,7 +128,7 @@ func FuzzKinds(f *testing.F) {
 		f.Add(seed[0], seed[1], true)
 	}
 	f.Fuzz(func(t *testing.T, entry, except string, deletes bool) {
-		set, err := newKindSet(v1alpha1.Target{Kinds: &[]string{entry}, ExceptKinds: &[]string{except}, IncludeClusterScoped: true}, v1alpha1.ModeOnce, deletes)
+		set, err := newKindSet(v1alpha1.Target{Kinds: []string{entry}, ExceptKinds: []string{except}, IncludeClusterScoped: true}, v1alpha1.ModeOnce, deletes)
 		if err != nil {
 			return
 		}

@@ -67,9 +67,9 @@ func narrow(t *rapid.T, target v1alpha1.Target, way string) v1alpha1.Target {
 	pick := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "choice") }
 	switch way {
 	case "exceptKinds":
-		target.ExceptKinds = new(append(ptr.Deref(target.ExceptKinds, nil), pick("po", "wheels", "*.apps", "*.store.mill.example.com", "typo.example.com")))
+		target.ExceptKinds = append(target.ExceptKinds, pick("po", "wheels", "*.apps", "*.store.mill.example.com", "typo.example.com"))
 	case "kinds":
-		target.Kinds = new((*target.Kinds)[:max(1, len(*target.Kinds)-1)])
+		target.Kinds = target.Kinds[:max(1, len(target.Kinds)-1)]
 	case "clusterScoped":
 		target.IncludeClusterScoped = false
 	case "system":
@@ -87,7 +87,7 @@ func narrow(t *rapid.T, target v1alpha1.Target, way string) v1alpha1.Target {
 		}
 	case "names":
 		if target.All {
-			target.All, target.Names = false, &[]string{"o0", "o1", "o2", "o3", "o5", "o8", "o13"}
+			target.All, target.Names = false, []string{"o0", "o1", "o2", "o3", "o5", "o8", "o13"}
 		}
 	case "createdBefore":
 		target.CreatedBefore = "2026-03-01T12:00:06Z"
@@ -120,7 +120,7 @@ var _ = Describe("Narrowing a target", func() {
 		property.Check(func(t *rapid.T) {
 			objects, now := drawObjects(t), born.Add(8*time.Second)
 			target := v1alpha1.Target{
-				Kinds: &[]string{"*.mill.example.com", "*.apps", "pods", "nodes"}, IncludeClusterScoped: true,
+				Kinds: []string{"*.mill.example.com", "*.apps", "pods", "nodes"}, IncludeClusterScoped: true,
 				Selection: v1alpha1.Selection{All: true, AllNamespaces: true, IncludeSystemNamespaces: true},
 			}
 			wider := selectedBy(t, target, objects, now)

@@ -58,19 +58,17 @@ func newestFirst(a, b member) int {
 }
 
 func newRanking(spec v1alpha1.KeepNewest, deleting bool) *ranking {
-	return &ranking{spec: spec, deleting: deleting, groups: map[group][]member{}, placed: map[types.UID]placement{}, listed: map[group]bool{}}
+	return &ranking{spec: spec, deleting: deleting,
+		groups: map[group][]member{}, placed: map[types.UID]placement{}, listed: map[group]bool{}}
 }
 
 // groupOf returns false for an object that lacks what groups are formed by.
 func (k *ranking) groupOf(r kube.Resource, o *kube.Object) (group, bool) {
-	g, ok := group{kind: r.GroupResource(), namespace: o.Namespace}, true
+	g, ok := group{kind: r.GroupResource(), namespace: o.Namespace}, !k.spec.PerOwner
 	if k.spec.PerLabel != "" {
 		g.key, ok = o.Labels[k.spec.PerLabel]
-	} else if k.spec.PerOwner {
-		owner := o.Controller()
-		if ok = owner != nil; ok {
-			g.key = string(owner.UID)
-		}
+	} else if k.spec.PerOwner && o.Controller() != nil {
+		g.key, ok = string(o.Controller().UID), true
 	}
 	return g, ok
 }
@@ -114,7 +112,8 @@ func (k *ranking) drop(uid types.UID) {
 	}
 	delete(k.placed, uid)
 	i, _ := slices.BinarySearchFunc(k.groups[p.group], p.member, newestFirst)
-	if k.groups[p.group] = slices.Delete(k.groups[p.group], i, i+1); len(k.groups[p.group]) == 0 {
+	k.groups[p.group] = slices.Delete(k.groups[p.group], i, i+1)
+	if len(k.groups[p.group]) == 0 {
 		delete(k.groups, p.group)
 	}
 }
@@ -137,11 +136,11 @@ func (k *ranking) successors(r kube.Resource, o *kube.Object) ([]member, Exclusi
 	case !grouped:
 		return nil, Exclusion{Why: "it lacks the label " + k.spec.PerLabel + ", which target.keepNewest groups by"}
 	case !isKnown(o.Created):
-		return nil, Exclusion{Why: "it has no creationTimestamp for target.keepNewest to go by", notice: rankUnknown}
+		return nil, Exclusion{Why: "it has no creationTimestamp for target.keepNewest to go by", warning: rankUnknown}
 	case len(members) >= count && members[count-1].created.After(o.Created):
 		return members[:count], Exclusion{}
 	case len(members) > count && members[count].created.Equal(o.Created):
-		return nil, Exclusion{Why: "target.keepNewest cannot tell it from others that were created in the same second", notice: rankUnknown}
+		return nil, Exclusion{Why: "target.keepNewest cannot tell it from others that were created in the same second", warning: rankUnknown}
 	default:
 		return nil, Exclusion{Why: fmt.Sprintf("it is among the newest %d, which target.keepNewest spares", count)}
 	}

@@ -89,8 +89,8 @@ var _ = Describe("keepNewest", func() {
 		objects := []*kube.Object{at("new", 2), at("twin-a", 1), at("twin-b", 1), at("old", 0)}
 		k := ranked(v1alpha1.KeepNewest{Count: 2}, objects)
 		Expect(k.spares(kube.Pods, objects[0])).To(Equal(Exclusion{Why: "it is among the newest 2, which target.keepNewest spares"}))
-		Expect(k.spares(kube.Pods, objects[1]).notice).To(Equal(rankUnknown))
-		Expect(k.spares(kube.Pods, objects[2]).notice).To(Equal(rankUnknown))
+		Expect(k.spares(kube.Pods, objects[1]).warning).To(Equal(rankUnknown))
+		Expect(k.spares(kube.Pods, objects[2]).warning).To(Equal(rankUnknown))
 		Expect(k.spares(kube.Pods, objects[3])).To(BeZero())
 	})
 

@@ -61,7 +61,7 @@ func (l *Owners) Trouble() error {
 func (l *Owners) failed(r kube.Resource, err error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if passing(r, err) {
+	if transient(r, err) {
 		l.trouble = err
 	}
 	return err

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -59,14 +60,14 @@ var (
 )
 
 func failed(field, why string) *kube.Verdict {
-	return &kube.Verdict{Excluded: field + " failed on it: " + why, Failed: true}
+	return &kube.Verdict{Excluded: field + " failed on it: " + why, Warning: failures[field]}
 }
 
 // Evaluate implements kube.Predicate.
 func (p *predicate) Evaluate(r kube.Resource, body []byte) *kube.Verdict {
 	var object map[string]any
 	if json.Unmarshal(body, &object) != nil || object == nil {
-		return failed("CEL", "it could not be decoded")
+		return failed(cmp.Or(p.where, p.dueAt).field, "it could not be decoded")
 	}
 	// The items of a list lack these two.
 	object["apiVersion"], object["kind"] = r.GroupVersion().String(), r.Kind

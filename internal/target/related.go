@@ -47,10 +47,10 @@ func (s *Selection) Spares(ctx context.Context, owners *Owners, r kube.Resource,
 	return s.ranking.spares(r, o)
 }
 
-// Confirm is Spares just before a write, by the server's word. An owner that cannot be looked up now is an error, since
+// Confirm is Spares just before a write, from live reads. An owner that cannot be looked up now is an error, since
 // it could be when the object was selected.
 func (s *Selection) Confirm(ctx context.Context, owners *Owners, r kube.Resource, o *kube.Object) (string, error) {
-	if spared := s.sparesOwned(ctx, owners, o); spared.notice != "" {
+	if spared := s.sparesOwned(ctx, owners, o); spared.warning != "" {
 		return "", kube.Failf(v1alpha1.ReasonAPIUnavailable, "%s", spared.Why)
 	} else if spared.Why != "" || s.ranking == nil {
 		return spared.Why, nil

@@ -4,7 +4,7 @@ package target
 import (
 	"cmp"
 	"context"
-	"strings"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -43,38 +43,33 @@ func Compile(removal v1alpha1.Removal, account kube.Account, guards *Guards, del
 	if !spec.AllNamespaces && spec.NamespaceSelector == nil {
 		s.namespace = cmp.Or(spec.Namespace, removal.GetNamespace())
 	}
-	var err error
-	if s.labels, err = selector("target.selector", spec.Selector); err != nil {
-		return nil, err
+	var errs [6]error
+	s.labels, errs[0] = selector("target.selector", spec.Selector)
+	s.namespaces, errs[1] = selector("target.namespaceSelector", spec.NamespaceSelector)
+	s.fence, errs[2] = parseOptional("target.createdBefore", spec.CreatedBefore)
+	s.age, errs[3] = parseOptional("target.olderThan", spec.OlderThan)
+	if spec.Kinds != nil {
+		s.kinds, errs[4] = newKindSet(spec, removal.GetCommonSpec().Mode, deleting)
 	}
-	if s.namespaces, err = selector("target.namespaceSelector", spec.NamespaceSelector); err != nil {
-		return nil, err
-	}
-	if spec.CreatedBefore != "" {
-		if s.fence, err = spec.CreatedBefore.Parse(); err != nil {
-			return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "target.createdBefore: %v", err)
-		}
-	}
-	if spec.OlderThan != "" {
-		if s.age, err = spec.OlderThan.Parse(); err != nil {
-			return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "target.olderThan: %v", err)
-		}
-	}
+	s.predicate, errs[5] = compilePredicate(spec.Selection)
 	if spec.Name != "" {
 		s.names = sets.New(spec.Name)
 	} else if spec.Names != nil {
-		s.names = sets.New(*spec.Names...)
+		s.names = sets.New(spec.Names...)
 	}
 	if spec.KeepNewest != nil {
 		s.ranking = newRanking(*spec.KeepNewest, deleting)
 	}
-	if spec.Kinds != nil {
-		if s.kinds, err = newKindSet(spec, removal.GetCommonSpec().Mode, deleting); err != nil {
-			return nil, err
-		}
+	return s, cmp.Or(errs[:]...)
+}
+
+// parseOptional gives the zero value for a field that is not set.
+func parseOptional[T any](field string, text interface{ Parse() (T, error) }) (T, error) {
+	value, err := text.Parse()
+	if err != nil && fmt.Sprint(text) != "" {
+		return value, kube.Failf(v1alpha1.ReasonInvalidSpec, "%s: %v", field, err)
 	}
-	s.predicate, err = compilePredicate(spec.Selection)
-	return s, err
+	return value, nil
 }
 
 // Kinds finds the kinds that the target reaches, and checks the target against each. Beside the failure UnknownKind
@@ -91,8 +86,7 @@ func (s *Selection) Kinds(ctx context.Context, client *kube.Client) (kinds Kinds
 	} else {
 		kinds, err = s.kinds.resolve(catalog)
 	}
-	refusal := s.checkKinds(kinds)
-	if refusal != nil {
+	if refusal := s.checkKinds(kinds); refusal != nil {
 		return Kinds{}, refusal
 	}
 	return kinds, err
@@ -137,11 +131,12 @@ func (s *Selection) checkKind(r kube.Resource) error {
 		return kube.Failf(v1alpha1.ReasonInvalidSpec, "target.all never deletes a %s; use name or selector", r.Kind)
 	case spec.All && s.deleting && !r.Namespaced && !spec.IncludeClusterScoped && (s.limit() != "" || spec.NamespaceSelector != nil):
 		return kube.Failf(v1alpha1.ReasonInvalidSpec,
-			"%s is cluster-scoped, so all would delete every one, whatever the namespace; take it out of kinds, or set includeClusterScoped", r.Kind)
+			"%s is cluster-scoped, so all would delete every one, whatever the namespace; take it out of kinds, or set includeClusterScoped",
+			r.Kind)
 	case s.names == nil && spec.Namespace == "" && s.guards.isSystem(namespace):
 		return kube.Failf(v1alpha1.ReasonProtected,
-			"selector and all reach into namespace %s only when target.namespace names it; set namespace, namespaceSelector or allNamespaces",
-			namespace)
+			"selector and all reach into namespace %s only when target.namespace names it; "+
+				"set namespace, namespaceSelector or allNamespaces", namespace)
 	case s.predicate != nil && r.Is(kube.Secrets):
 		return cmp.Or(s.predicate.where.checkSecret(), s.predicate.dueAt.checkSecret())
 	}
@@ -222,7 +217,7 @@ func (s *Selection) Namespaces(ctx context.Context, client *kube.Client, r kube.
 		if s.Covers(o) {
 			names = append(names, o.Name)
 		} else {
-			omitted.Set(kube.Namespaces.Ref(o), Exclusion{notice: systemNamespace})
+			omitted.Set(kube.Namespaces.Ref(o), Exclusion{warning: systemNamespace})
 		}
 		return true
 	})
@@ -243,21 +238,17 @@ func (s *Selection) Excludes(r kube.Resource, o *kube.Object) Exclusion {
 	case !s.labels.Matches(labels.Set(o.Labels)):
 		return Exclusion{Why: "its labels do not match target.selector"}
 	case (spec.CreatedBefore != "" || spec.OlderThan != "") && !isKnown(o.Created):
-		return Exclusion{Why: "it has no creationTimestamp", notice: ageUnknown}
+		return Exclusion{Why: "it has no creationTimestamp", warning: ageUnknown}
 	case spec.CreatedBefore != "" && !o.Created.Before(s.fence.Truncate(time.Second)): // A creationTimestamp is cut to seconds.
 		return Exclusion{Why: "it was created at " + o.Created.UTC().Format(time.RFC3339) + ", not before target.createdBefore"}
 	case s.predicate != nil && o.Verdict == nil:
 		return Exclusion{Why: "target.where and target.dueAt were not evaluated on it"}
-	case s.predicate != nil && o.Verdict.Failed && strings.HasPrefix(o.Verdict.Excluded, "target.dueAt"):
-		return Exclusion{Why: o.Verdict.Excluded, notice: dueAtFailed}
-	case s.predicate != nil && o.Verdict.Failed:
-		return Exclusion{Why: o.Verdict.Excluded, notice: whereFailed}
 	case s.predicate != nil && o.Verdict.Excluded != "":
-		return Exclusion{Why: o.Verdict.Excluded}
+		return Exclusion{Why: o.Verdict.Excluded, warning: o.Verdict.Warning}
 	case spec.OwnerMissing && len(o.Owners) == 0:
 		return Exclusion{Why: "it has no owner for target.ownerMissing to miss"}
 	case namespace == "" && s.skips(o.Namespace):
-		return Exclusion{Why: "it is in a system namespace", IfWork: true, notice: systemObject}
+		return Exclusion{Why: "it is in a system namespace", IfWork: true, warning: systemObject}
 	default:
 		return Exclusion{}
 	}
@@ -300,7 +291,7 @@ func (s *Selection) CheckGuards(ctx context.Context, r kube.Resource, o *kube.Ob
 	if _, fixed := s.Scope(r); fixed {
 		return "", "", nil
 	}
-	// The cache can lag behind the list or watch that found the namespace, so only the server's word skips it.
+	// The cache can lag behind the list or watch that found the namespace, so only a live read skips it.
 	for _, live := range []bool{false, true} {
 		set, exists, err := s.guards.NamespaceLabels(ctx, o.Namespace, live)
 		if err != nil || (exists && s.namespaces.Matches(labels.Set(set))) {

@@ -71,12 +71,12 @@ var _ = Describe("A field that is left out", func() {
 			home := rapid.SampledFrom(someNamespaces).Draw(t, "home")
 			kinds := rapid.SliceOfN(rapid.SampledFrom([]string{"ns", "nodes", "silos", "customresourcedefinitions", "deploy"}), 0, 2).Draw(t, "kinds")
 			kinds = append(kinds, rapid.SampledFrom([]string{"pods", "*.mill.example.com", "*"}).Draw(t, "namespaced kind"))
-			target := v1alpha1.Target{Kinds: &kinds, IncludeClusterScoped: rapid.Bool().Draw(t, "includeClusterScoped")}
+			target := v1alpha1.Target{Kinds: kinds, IncludeClusterScoped: rapid.Bool().Draw(t, "includeClusterScoped")}
 			target.Selection = rapid.SampledFrom([]v1alpha1.Selection{
-				{All: true}, {Selector: teamA}, {Name: "bank"}, {Names: &someNamespaces},
+				{All: true}, {Selector: teamA}, {Name: "bank"}, {Names: someNamespaces},
 			}).Draw(t, "selection")
 			if rapid.Bool().Draw(t, "exceptKinds") {
-				target.ExceptKinds = &[]string{"pods"}
+				target.ExceptKinds = []string{"pods"}
 			}
 			account := kube.Account{ConfinedTo: rapid.SampledFrom([]string{"", "", home}).Draw(t, "confined")}
 			deleting := rapid.Bool().Draw(t, "deleting")
@@ -98,12 +98,12 @@ var _ = Describe("A field that is left out", func() {
 
 	It("keeps all from deleting a cluster-scoped kind beside a namespaced one", func() {
 		all := v1alpha1.Selection{All: true}
-		_, refusal := reach(removalIn("shop", v1alpha1.Target{Kinds: &[]string{"pods", "silos"}, Selection: all}), kube.Account{}, true)
+		_, refusal := reach(removalIn("shop", v1alpha1.Target{Kinds: []string{"pods", "silos"}, Selection: all}), kube.Account{}, true)
 		Expect(refusal).To(Equal(v1alpha1.ReasonInvalidSpec))
 	})
 
 	It("has no default namespace where every kind is cluster-scoped", func() {
-		target := v1alpha1.Target{Kinds: &[]string{"ns", "silos"}, Selection: v1alpha1.Selection{Selector: teamA}}
+		target := v1alpha1.Target{Kinds: []string{"ns", "silos"}, Selection: v1alpha1.Selection{Selector: teamA}}
 		passed, _ := reach(removalIn("excise-system", target), kube.Account{}, true)
 		Expect(passed).To(ContainElements(HavePrefix("namespaces /bank"), HavePrefix("silos.store.mill.example.com /bank")))
 	})

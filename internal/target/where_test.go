@@ -43,7 +43,7 @@ var _ = Describe("target.where", func() {
 	It("selects nothing for which it gives other than true", func() {
 		w, err := compileWhere(`object.spec.on`)
 		Expect(err).NotTo(HaveOccurred())
-		Expect(w.Evaluate(kube.Pods, []byte(`{"spec":{"on":"true"}}`))).To(And(HaveField("Failed", true), HaveField("Excluded", ContainSubstring("not true or false"))))
+		Expect(w.Evaluate(kube.Pods, []byte(`{"spec":{"on":"true"}}`))).To(And(HaveField("Warning", Not(BeEmpty())), HaveField("Excluded", ContainSubstring("not true or false"))))
 	})
 
 	DescribeTable("on a Secret is refused if it could read a value", func(expression string, refused bool) {

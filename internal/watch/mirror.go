@@ -20,7 +20,7 @@ const entryBytes = 80
 type selectors map[string]labels.Selector
 
 func (all selectors) match(o *kube.Object) bool {
-	if v := o.Verdict; v != nil && v.Excluded != "" && !v.Failed {
+	if v := o.Verdict; v != nil && v.Excluded != "" && v.Warning == "" {
 		return false
 	}
 	for _, selector := range all {
