@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
@@ -47,6 +48,7 @@ type Diagnoser struct {
 	client          *kube.Client
 	guards          Guards
 	effort          effort
+	catalog         finalizers.Catalog
 	now             func() time.Time
 	reader          *inventory.Reader
 	surveys, probes atomic.Int32

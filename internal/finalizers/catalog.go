@@ -134,3 +134,8 @@ func (c Catalog) NeedsBody(r kube.Resource) bool {
 }
 
 func kindOf(r kube.Resource) string { return schema.GroupKind{Group: r.Group, Kind: r.Kind}.String() }
+
+// IsKnownController reports whether a workload is, by its name, the controller of a project that Excise knows.
+func IsKnownController(name string) bool {
+	return slices.ContainsFunc(builtIn(), func(e Entry) bool { return e.Controllers.Matches(name) })
+}

@@ -24,7 +24,6 @@
 - finalizers: [external-attacher/*]
   kinds: [VolumeAttachment.storage.k8s.io]
   project: the CSI attacher
-  controllers: ["*csi*"]
   leaves: the disk's attachment to the machine
   outside: true
   ids: [.spec.nodeName]

@@ -1,0 +1,167 @@
+package diagnose
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/internal/finalizers"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/pattern"
+)
+
+// question asks for the controller of a finalizer on the objects of a kind in a namespace.
+type question struct {
+	finalizer string
+	kind      kube.Resource
+	namespace string
+	// managers are the field managers that set the finalizer.
+	managers []string
+	entry    finalizers.Entry
+}
+
+var (
+	// tool matches the field managers that write what a person or a manifest says, and Kubernetes' own.
+	tool = regexp.MustCompile(`(?i)^(kubectl.*|oc|helm|k9s|terraform.*|pulumi.*|argocd-(controller|server)|(helm|kustomize)-controller|` +
+		`kube-(apiserver|controller-manager|scheduler)|kubelet|before-first-apply|` + kube.FieldManager + `)$`)
+	// anonymous matches the field managers that a scaffold or a client library gives to every program.
+	anonymous = regexp.MustCompile(`(?i)^(manager|controller|controller-manager|operator|provider|main|app|server|unknown|kopf|` +
+		`go-http-client|okhttp|fabric8.*|openapi-generator|python-requests|node-fetch)$`)
+	// controllerWord and helperWord tell a project's controller from its other workloads by name.
+	controllerWord = regexp.MustCompile(`operator|controller|manager|provider`)
+	helperWord     = regexp.MustCompile(`webhook|admission|injector|cert-controller|dashboard|exporter|metrics|(^|-)ui($|-)`)
+	// scaffoldSuffix is what kubebuilder and Helm charts add to a program's name.
+	scaffoldSuffix = regexp.MustCompile(`(-controller|-manager|-operator|-leader|-election|-lock)+$`)
+	// scaffoldLease is a Lease of kubebuilder, which has only the domain that all of a company's operators share.
+	scaffoldLease = regexp.MustCompile(`^[0-9a-f]{8}\.(.+\..+)$`)
+)
+
+// programs are the field managers whose names say which program they are.
+func (q question) programs() []string {
+	return slices.DeleteFunc(slices.Clone(q.managers), func(m string) bool { return tool.MatchString(m) || anonymous.MatchString(m) })
+}
+
+// isUnderDomain compares both ways, as a finalizer's domain can be longer than its API group.
+func (q question) isUnderDomain(name string) bool {
+	domain := finalizers.Domain(q.finalizer)
+	return strings.Contains(name, ".") && strings.Contains(domain, ".") && (pattern.Under(domain, name) || pattern.Under(name, domain))
+}
+
+// isCustom reports whether rights on the kind say anything of a controller. Many have rights on ConfigMaps.
+func (q question) isCustom() bool { return !kube.BuiltInGroup(q.kind.Group) }
+
+// isKindsOwn reports whether the finalizer comes from the project that defines the kind, and not from one that adds to it.
+func (q question) isKindsOwn() bool {
+	labels := strings.Split(finalizers.Domain(q.finalizer), ".")
+	return q.isCustom() && (len(labels) < 2 || pattern.Under(strings.Join(labels[len(labels)-2:], "."), q.kind.Group) ||
+		(len(q.entry.Kinds) > 0 && !pattern.OfKubernetes(q.kind.Group)))
+}
+
+// isNamed reports whether a name is that of the controller, as the catalog or a field manager has it.
+func (q question) isNamed(name string) bool {
+	bare := scaffoldSuffix.ReplaceAllString(name, "")
+	return !helperWord.MatchString(name) && (q.entry.Controllers.Matches(name) || q.entry.Controllers.Matches(bare) ||
+		slices.ContainsFunc(q.programs(), func(program string) bool {
+			return name == program || strings.HasSuffix(name, "-"+program) ||
+				(strings.HasPrefix(name, program+"-") && scaffoldSuffix.ReplaceAllString(program, "") == bare)
+		}))
+}
+
+// resembles reports whether a name has the first word of the finalizer's domain that is its project's own.
+func (q question) resembles(name string) bool {
+	labels := strings.Split(finalizers.Domain(q.finalizer), ".")
+	i := slices.IndexFunc(labels, func(label string) bool { return !strings.Contains(label, "finalizer") })
+	return len(q.entry.Controllers) == 0 && i >= 0 && strings.Contains("-"+name+"-", "-"+labels[i]+"-")
+}
+
+// owns reports whether a Lease is the controller's by its name alone.
+func (q question) owns(l lease) bool {
+	return q.isNamed(l.key.Name) || (strings.Contains(q.finalizer, ".") && pattern.Under(finalizers.Domain(q.finalizer), l.key.Name))
+}
+
+// mayOwn reports whether a Lease's name is like the controller's.
+func (q question) mayOwn(l lease) bool {
+	company := scaffoldLease.FindStringSubmatch(l.key.Name)
+	return q.resembles(l.key.Name) || (company != nil && pattern.Under(company[1], q.finalizer))
+}
+
+// concerns reports whether a webhook is of the finalizer's project.
+func (q question) concerns(w webhook) bool {
+	for _, rule := range w.Rules {
+		if slices.ContainsFunc(rule.APIGroups, q.isUnderDomain) {
+			return true
+		}
+	}
+	return pattern.Under(finalizers.Domain(q.finalizer), w.Name)
+}
+
+// certainty says whether a candidate is the controller.
+type certainty int
+
+const (
+	unrelated certainty = iota
+	// able has the rights and no other tie. It keeps a verdict from being NotFound only if nothing shows that the
+	// controller was something else.
+	able
+	// possible has rights that name the kind, and is not seen to be its controller.
+	possible
+	certain
+)
+
+// candidate is a workload, or an account that has none, with its ties to the finalizer.
+type candidate struct {
+	workload
+	access    access
+	certainty certainty
+	// score ranks those that are certain.
+	score int
+	// tie is the best reason to take it for the controller.
+	tie string
+}
+
+// weigh finds a workload's ties to the finalizer.
+func (q question) weigh(w workload, s surroundings) candidate {
+	a := q.access(s.rights.of(w.account))
+	c := candidate{workload: w, access: a}
+	tie := func(holds bool, score int, text string) {
+		if holds && c.tie == "" {
+			c.certainty, c.tie = certain, text
+		}
+		if holds {
+			c.score += score
+		}
+	}
+	holds := func(is func(lease) bool) bool {
+		return slices.ContainsFunc(s.leases, func(l lease) bool { return is(l) && l.isHeldBy(w.ref.Name) })
+	}
+	helper := helperWord.MatchString(w.ref.Name)
+	namesKind := a.kindRole != ""
+	named := !helper && slices.ContainsFunc(append([]string{w.ref.Name, w.account.Name}, w.programs...), q.isNamed)
+	hinted := q.resembles(w.ref.Name) || holds(q.mayOwn) || slices.ContainsFunc(s.services, w.isBehind)
+	likeController := controllerWord.MatchString(w.ref.Name) && w.account.Namespace != "kube-system"
+
+	tie(named, 10, "it has the controller's name")
+	tie(namesKind && a.watches && q.isKindsOwn(), 4, a.kindRole+" lets its account watch and update "+q.kind.Resource)
+	tie(holds(q.owns), 3, "it holds the controller's Lease")
+	tie(a.domain && a.updates && !q.isKindsOwn(), 2, "its account has rights under "+finalizers.Domain(q.finalizer))
+	tie(hinted && !helper && !a.foreign() && (a.updates || likeController), 1, "its name, Lease or webhook is like the finalizer's")
+	switch {
+	case c.certainty == certain && a.updates && a.writesStatus:
+		c.score += 3
+	case c.certainty == certain && a.updates:
+		c.score += 2
+	case c.certainty == certain, !a.updates:
+	case namesKind:
+		c.certainty = possible
+	case a.everything && !finalizers.IsKnownController(w.ref.Name), a.watches && !a.foreign() && len(q.programs()) == 0:
+		c.certainty = able
+	}
+	return c
+}
+
+// weighAccount is weigh for an account alone.
+func (q question) weighAccount(account types.NamespacedName, s surroundings) candidate {
+	return q.weigh(workload{account: account}, s)
+}
