@@ -9,9 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/pattern"
-	"excise.dev/excise/internal/usage"
 	"excise.dev/excise/internal/words"
 )
 
@@ -40,8 +40,8 @@ var releasedWhen = map[string]string{
 	CRDFinalizer:                     "nothing is left inside",
 	metav1.FinalizerDeleteDependents: "the dependents are gone",
 	metav1.FinalizerOrphanDependents: "the dependents are released",
-	usage.ClaimProtection:            "nothing uses the volume",
-	usage.VolumeProtection:           "nothing uses the volume",
+	finalizers.ClaimProtection:       "nothing uses the volume",
+	finalizers.VolumeProtection:      "nothing uses the volume",
 	batchv1.JobTrackingFinalizer:     "the Job has counted the Pod",
 }
 

@@ -13,25 +13,22 @@ import (
 
 // forKeys judges taking keys out of a Secret or a ConfigMap.
 func (u Usage) forKeys(kind string, keys []string, policy v1alpha1.InUsePolicy) ([]string, error) {
-	needed := needForKeys
-	if policy == v1alpha1.InUseRemove {
-		needed = needNothing
-	}
-	warnings, err := u.excuse(needed)
+	warnings, err := u.excuse(needForKeys)
 	if err != nil && policy == v1alpha1.InUseRemove {
-		warnings, err = []string{fmt.Sprintf("not all of its consumers are known: %v", err)}, nil
+		warnings, err = []string{fmt.Sprintf("not all of its consumers are known: %v", u.Unchecked[0].Cause)}, nil
 	}
+	warnf := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
 	var needing []Use
 	for _, use := range u.Uses {
 		switch {
 		case use.Key == "":
-			warnings = append(warnings, fmt.Sprintf("%s takes the whole %s (%s) and will no longer get %s", use.By, kind, use.How, words.List(keys)))
+			warnf("%s takes the whole %s (%s) and will no longer get %s", use.By, kind, use.How, words.List(keys))
 		case !slices.Contains(keys, use.Key):
 		case use.Optional:
-			warnings = append(warnings, fmt.Sprintf("%s has an optional reference to %s (%s) and will start without it", use.By, use.Key, use.How))
+			warnf("%s has an optional reference to %s (%s) and will start without it", use.By, use.Key, use.How)
 		default:
 			needing = append(needing, use)
-			warnings = append(warnings, fmt.Sprintf("%s needs %s (%s) and will fail without it", use.By, use.Key, use.How))
+			warnf("%s needs %s (%s) and will fail without it", use.By, use.Key, use.How)
 		}
 	}
 	if len(needing) > 0 && policy != v1alpha1.InUseRemove {
@@ -74,7 +71,8 @@ func (u Usage) excuse(needed need) ([]string, error) {
 		case gap.Class != inventory.Forbidden:
 			return nil, gap.Cause
 		case gap.need <= needed:
-			return nil, kube.Failf(v1alpha1.ReasonForbidden, "cannot check who uses it, which ifInUse: Remove would not need: %v", gap.Cause)
+			return nil, kube.Failf(v1alpha1.ReasonForbidden,
+				"cannot check who uses it, which ifInUse: Remove would not need: %v", gap.Cause)
 		default:
 			hidden = append(hidden, gap.Name)
 		}
@@ -97,9 +95,9 @@ func inUse(problem, kind string, uses []Use) error {
 		if use.Key != "" {
 			what = "key " + use.Key
 		}
-		if !named[use.By] {
+		if by := use.By; !named[by] {
 			message := fmt.Sprintf("refers to %s (%s); %s", what, use.How, use.Remedy)
-			blockers = append(blockers, v1alpha1.Blocker{Kind: use.By.Kind, Namespace: use.By.Namespace, Name: use.By.Name, Message: message})
+			blockers = append(blockers, v1alpha1.Blocker{Kind: by.Kind, Namespace: by.Namespace, Name: by.Name, Message: message})
 		}
 		named[use.By] = true
 	}

@@ -135,7 +135,7 @@ func newestKinds() map[schema.GroupKind]reflect.Type {
 }
 
 func isRead(gk schema.GroupKind, p place) bool {
-	for _, kind := range slices.Concat(builtInKinds, bindingKinds) {
+	for _, kind := range slices.Concat(workloads, otherKinds, bindingKinds) {
 		if kind.resource.Group == gk.Group && kind.resource.Kind == gk.Kind {
 			r, _ := readAs(kind, &kube.Object{Body: []byte(p.document), Secret: &kube.SecretShape{}}, p.kind)
 			named := slices.ContainsFunc(r.references, func(r reference) bool { return r.kind == p.kind && r.name == "wanted" })

@@ -32,10 +32,7 @@ type referrerKind struct {
 }
 
 var (
-	workloads = []kube.Resource{
-		kube.Pods, kube.Deployments, kube.StatefulSets, kube.DaemonSets, kube.ReplicaSets, kube.Jobs, kube.CronJobs, kube.ReplicationControllers,
-	}
-	builtInKinds = []referrerKind{
+	workloads = []referrerKind{
 		{kube.Pods, needForKeys, referable, reading((*references).pod)},
 		{kube.Deployments, needForKeys, referable, reading((*references).deployment)},
 		{kube.StatefulSets, needForKeys, referable, reading((*references).statefulSet)},
@@ -44,6 +41,8 @@ var (
 		{kube.Jobs, needForKeys, referable, reading((*references).job)},
 		{kube.CronJobs, needForKeys, referable, reading((*references).cronJob)},
 		{kube.ReplicationControllers, needForDelete, referable, reading((*references).replicationController)},
+	}
+	otherKinds = []referrerKind{
 		{kube.ServiceAccounts, needForDelete, []string{secret}, reading((*references).serviceAccount)},
 		{kube.Ingresses, needForDelete, referable, reading((*references).ingress)},
 		{kube.Claims, needForDelete, []string{claim}, reading((*references).claim)},
@@ -93,16 +92,14 @@ func readToken(o *kube.Object) (found references, err error) {
 // indexOf lists each kind that can refer to objects of this one, once for all of them.
 func (c *Checker) indexOf(ctx context.Context, kind, namespace string, strict bool) *index {
 	x, _ := inventory.Remember(c.reader, fmt.Sprintln(kind, namespace, strict), func() (*index, error) {
-		var (
-			kinds = builtInKinds
-			gaps  []inventory.Gap
-		)
+		kinds := slices.Concat(workloads, otherKinds)
+		var gaps []inventory.Gap
 		if strict {
 			var custom []referrerKind
 			custom, gaps = c.customKinds(ctx, namespace)
 			kinds = slices.Concat(kinds, bindingKinds, custom)
 		}
-		kinds = slices.DeleteFunc(slices.Clone(kinds), func(k referrerKind) bool { return !slices.Contains(k.to, kind) })
+		kinds = slices.DeleteFunc(kinds, func(k referrerKind) bool { return !slices.Contains(k.to, kind) })
 		listings := make([]listing, len(kinds))
 		var group sync.WaitGroup
 		for i, k := range kinds {
@@ -118,11 +115,8 @@ func (c *Checker) indexOf(ctx context.Context, kind, namespace string, strict bo
 }
 
 func (c *Checker) list(ctx context.Context, kind referrerKind, namespace string) listing {
-	var (
-		l    = listing{kind: kind.resource}
-		name = kind.resource.GroupResource().String()
-		err  error
-	)
+	l, name := listing{kind: kind.resource}, kind.resource.GroupResource().String()
+	var err error
 	switch kind.resource {
 	case kube.PolicyBindings:
 		l.referrers, err = c.collectPolicyBindings(ctx, kind, kube.Policies)
@@ -174,7 +168,8 @@ func (c *Checker) customKinds(ctx context.Context, namespace string) ([]referrer
 		for _, kind := range catalog.Kinds {
 			r := kind.Versions[0]
 			// A removal names its own targets, and what cannot be deleted, such as a metric, is not stored.
-			if r.Namespaced && !kube.BuiltInGroup(r.Group) && r.Group != v1alpha1.GroupVersion.Group && slices.Contains(kind.Verbs, "delete") {
+			stored := r.Group != v1alpha1.GroupVersion.Group && slices.Contains(kind.Verbs, "delete")
+			if stored && r.Namespaced && !kube.BuiltInGroup(r.Group) {
 				kinds = append(kinds, kind.Versions)
 			}
 		}

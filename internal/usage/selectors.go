@@ -18,103 +18,86 @@ import (
 	"excise.dev/excise/internal/words"
 )
 
-// selecting is something that picks objects by their labels.
-type selecting struct {
+// picker is something that picks objects by their labels.
+type picker struct {
 	name     string
 	selector labels.Selector
 	// effect is what happens to an object that it no longer picks.
 	effect string
 }
 
-// selectedBy warns of the controller, Services and DaemonSets that select an object now, and will not once these
-// labels are gone. It says nothing of those that the account may not read.
-func (ch *Checker) selectedBy(ctx context.Context, r kube.Resource, o *kube.Object, keys []string) []string {
-	if len(keys) == 0 {
-		return nil
-	}
-	all := ch.controllerSelecting(ctx, o)
-	if r.Is(kube.Pods) {
-		all = slices.Concat(all, ch.servicesSelecting(ctx, o.Namespace))
-	} else if r.Is(kube.Nodes) {
-		all = slices.Concat(all, ch.daemonSetsSelecting(ctx))
-	}
-	left := maps.Clone(o.Labels)
+// unpicked warns of each picker that selects an object with these labels, and will not once the keys are gone.
+func unpicked(pickers []picker, now labels.Set, keys []string) (warnings []string) {
+	left := maps.Clone(now)
 	maps.DeleteFunc(left, func(key, _ string) bool { return slices.Contains(keys, key) })
-	var warnings []string
-	for _, s := range all {
-		if s.selector.Matches(labels.Set(o.Labels)) && !s.selector.Matches(labels.Set(left)) {
-			requirements, _ := s.selector.Requirements()
+	for _, p := range pickers {
+		if p.selector.Matches(now) && !p.selector.Matches(left) {
+			requirements, _ := p.selector.Requirements()
 			used := slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
 				return !slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() == key })
 			})
-			warnings = append(warnings, fmt.Sprintf("%s selects it by %s, and %s", s.name, words.Named("label", used), s.effect))
+			warnings = append(warnings, fmt.Sprintf("%s selects it by %s, and %s", p.name, words.Named("label", used), p.effect))
 		}
 	}
 	return warnings
 }
 
-func (ch *Checker) controllerSelecting(ctx context.Context, o *kube.Object) []selecting {
+// pickersOf returns the controller, Services and DaemonSets that may select an object, of those that can be read.
+func (c *Checker) pickersOf(ctx context.Context, r kube.Resource, o *kube.Object) []picker {
+	var others []picker
+	if r.Is(kube.Pods) {
+		others, _ = inventory.CollectAs(ctx, c.reader, kube.Services, o.Namespace, func(_ *kube.Object, s *corev1.Service) picker {
+			return picker{"Service " + s.Name, labels.SelectorFromSet(s.Spec.Selector), "will send it no more traffic"}
+		})
+	} else if r.Is(kube.Nodes) {
+		others, _ = inventory.CollectAs(ctx, c.reader, kube.DaemonSets, "", func(o *kube.Object, s *appsv1.DaemonSet) picker {
+			nodes := labels.SelectorFromSet(s.Spec.Template.Spec.NodeSelector)
+			return picker{"DaemonSet " + o.Key().String(), nodes, "will delete its Pod there"}
+		})
+	}
+	return slices.Concat(c.controllerOf(ctx, o), others)
+}
+
+func (c *Checker) controllerOf(ctx context.Context, o *kube.Object) []picker {
 	owner := o.Controller()
 	if owner == nil {
 		return nil
 	}
-	found, _ := inventory.Remember(ch.reader, "controller "+o.Namespace+"/"+string(owner.UID), func() ([]selecting, error) {
-		catalog, err := ch.reader.Catalog(ctx)
-		r, served := catalog.ForOwner(owner.APIVersion, owner.Kind)
-		if err != nil || !served {
-			return nil, err
-		}
-		key := types.NamespacedName{Name: owner.Name}
-		if r.Namespaced {
-			key.Namespace = o.Namespace
-		}
-		controller, err := kube.GetAs[struct {
-			Spec struct {
-				Selector json.RawMessage `json:"selector"`
-			} `json:"spec"`
-		}](ctx, ch.reader.Client, r, key)
-		if err != nil {
-			return nil, err
-		}
-		selector, err := parseSelector(controller.Spec.Selector)
-		if err != nil {
-			return nil, err
-		}
-		return []selecting{{owner.Kind + " " + owner.Name, selector, "will let go of it and make another"}}, nil
-	})
-	return found
-}
-
-// parseSelector reads both forms of spec.selector: a ReplicationController's plain map, and a label selector.
-func parseSelector(raw json.RawMessage) (labels.Selector, error) {
-	var plain labels.Set
-	if json.Unmarshal(raw, &plain) == nil {
-		return plain.AsSelector(), nil
+	catalog, _ := c.reader.Catalog(ctx)
+	r, served := catalog.ForOwner(owner.APIVersion, owner.Kind)
+	if !served {
+		return nil
 	}
-	var selector metav1.LabelSelector
-	if err := json.Unmarshal(raw, &selector); err != nil {
-		return nil, err
+	key := types.NamespacedName{Name: owner.Name}
+	if r.Namespaced {
+		key.Namespace = o.Namespace
 	}
-	return metav1.LabelSelectorAsSelector(&selector)
+	controller, err := inventory.Get[withSelector](ctx, c.reader, r, key)
+	if err != nil {
+		return nil
+	}
+	return []picker{{owner.Kind + " " + owner.Name, controller.selector(), "will let go of it and make another"}}
 }
 
-func (ch *Checker) servicesSelecting(ctx context.Context, namespace string) []selecting {
-	found, _ := inventory.Remember(ch.reader, "services "+namespace, func() (all []selecting, err error) {
-		err = kube.ListAs(ctx, ch.reader.Client, kube.Services, namespace, func(s *corev1.Service) {
-			all = append(all, selecting{"Service " + s.Name, labels.SelectorFromSet(s.Spec.Selector), "will send it no more traffic"})
-		})
-		return all, err
-	})
-	return found
+type withSelector struct {
+	Spec struct {
+		Selector json.RawMessage `json:"selector"`
+	} `json:"spec"`
 }
 
-func (ch *Checker) daemonSetsSelecting(ctx context.Context) []selecting {
-	found, _ := inventory.Remember(ch.reader, "daemonsets", func() (all []selecting, err error) {
-		err = kube.ListAs(ctx, ch.reader.Client, kube.DaemonSets, "", func(s *appsv1.DaemonSet) {
-			all = append(all, selecting{"DaemonSet " + s.Namespace + "/" + s.Name, labels.SelectorFromSet(s.Spec.Template.Spec.NodeSelector),
-				"will delete its Pod there"})
-		})
-		return all, err
-	})
-	return found
+// selector reads both forms of spec.selector: a ReplicationController's plain map, and a label selector.
+func (w *withSelector) selector() labels.Selector {
+	var (
+		plain labels.Set
+		full  *metav1.LabelSelector
+	)
+	if json.Unmarshal(w.Spec.Selector, &plain) == nil {
+		return plain.AsSelector()
+	}
+	_ = json.Unmarshal(w.Spec.Selector, &full) // What is neither selects nothing.
+	selector, err := metav1.LabelSelectorAsSelector(full)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return selector
 }

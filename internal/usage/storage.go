@@ -12,22 +12,115 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
 
-// The finalizers with which Kubernetes keeps a volume while it is used.
-const (
-	ClaimProtection  = "kubernetes.io/pvc-protection"
-	VolumeProtection = "kubernetes.io/pv-protection"
-)
+// StorageUser is an object that uses a claim, a volume or an attachment. Its Role says how, and its Cure how that ends.
+type StorageUser struct {
+	inventory.Item
+	Role, Cure string
+}
 
-// CheckStorageUnused applies ifInUse to finalizers that are to leave a claim, a volume or a volume's attachment.
-func (ch *Checker) CheckStorageUnused(ctx context.Context, r kube.Resource, o *kube.Object, taking []string, policy v1alpha1.InUsePolicy) ([]string, error) {
-	refuse := policy != v1alpha1.InUseRemove
-	users, err := ch.StorageUsers(ctx, r, o, taking)
+func storageUser(kind *kube.Resource, o *kube.Object, role, cure string) StorageUser {
+	return StorageUser{inventory.Item{Resource: kind, Object: o}, role, cure}
+}
+
+// storage is what was read around a claim, a volume or an attachment.
+type storage struct {
+	volume corev1.PersistentVolumeSpec
+	claim  *kube.Object
+	// mounts are those of the claim, and attachments those of the volume.
+	mounts      []mount
+	attachments []StorageUser
+	// node is an attachment's. It has only its name if it was not read.
+	node corev1.Node
+	// err is the first read that failed. No account needs the right for an optional one.
+	err      error
+	optional bool
+}
+
+// mount is a scheduled Pod's use of a claim.
+type mount struct {
+	pod                 *kube.Object
+	claim, node         string
+	finished, ephemeral bool
+}
+
+type attachment struct {
+	StorageUser
+	volume string
+}
+
+func attachmentOf(o *kube.Object, a *storagev1.VolumeAttachment) attachment {
+	role, cure := "attaches the volume to Node "+a.Spec.NodeName, "it goes once the driver has detached the volume"
+	return attachment{storageUser(&kube.VolumeAttachments, o, role, cure), ptr.Deref(a.Spec.Source.PersistentVolumeName, "")}
+}
+
+// protecting returns those of the finalizers that protect storage. Drivers name theirs freely, so nearly all count.
+func protecting(r kube.Resource, o *kube.Object, names []string) []string {
+	// While Kubernetes' own finalizer stays, a claim cannot go from under a Pod, whatever else it loses.
+	if r.Is(kube.Claims) && slices.Contains(o.Finalizers, finalizers.ClaimProtection) && !slices.Contains(names, finalizers.ClaimProtection) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents
+	})
+}
+
+// mountsOf follows Kubernetes' rule: every scheduled Pod holds its claims, even one that has finished.
+func mountsOf(o *kube.Object, pod *corev1.Pod) (mounts []mount) {
+	for _, volume := range pod.Spec.Volumes {
+		m := mount{o, claimOf(pod, volume), pod.Spec.NodeName, finished(pod), volume.Ephemeral != nil}
+		if m.claim != "" && m.node != "" && !slices.Contains(mounts, m) {
+			mounts = append(mounts, m)
+		}
+	}
+	return mounts
+}
+
+// holds is false for the claim of an ephemeral volume, unless the Pod owns it and has not been shut down.
+func (m mount) holds(claim *kube.Object) bool {
+	owner := claim.Controller()
+	return !m.ephemeral || (owner != nil && owner.UID == m.pod.UID && (!m.pod.Terminating() || m.pod.GraceSeconds > 0))
+}
+
+func (s *storage) users(r kube.Resource) (users []StorageUser) {
+	for _, m := range s.mounts {
+		switch {
+		case !m.holds(s.claim):
+		case r.Is(kube.Claims):
+			users = append(users, storageUser(&kube.Pods, m.pod, "mounts the claim", "delete it, and Kubernetes releases the claim"))
+		case !m.finished && m.node == s.node.Name:
+			role, cure := "mounts the volume on Node "+m.node, "delete it, and Kubernetes has the volume detached"
+			users = append(users, storageUser(&kube.Pods, m.pod, role, cure))
+		}
+	}
+	if r.Is(kube.Volumes) && s.claim != nil {
+		users = append(users, storageUser(&kube.Claims, s.claim, "claims the volume", "delete it, and Kubernetes releases the volume"))
+	}
+	users = append(users, s.attachments...)
+	if len(users) == 0 && slices.ContainsFunc(s.node.Status.VolumesInUse, s.isVolume) {
+		cure := "if the machine is off for good, delete the Node or taint it node.kubernetes.io/out-of-service"
+		users = append(users, storageUser(&kube.Nodes, &kube.Object{Name: s.node.Name, UID: s.node.UID}, "reports the volume as mounted", cure))
+	}
+	return users
+}
+
+func (s *storage) isVolume(name corev1.UniqueVolumeName) bool {
+	csi := s.volume.CSI
+	return csi != nil && strings.HasSuffix(string(name), "/"+csi.Driver+"^"+csi.VolumeHandle)
+}
+
+// forFinalizers judges taking finalizers off the object.
+func (s *storage) forFinalizers(r kube.Resource, taking []string, policy v1alpha1.InUsePolicy) ([]string, error) {
+	users, refuse := s.users(r), policy != v1alpha1.InUseRemove
+	// An account needs the rights to look only for Kubernetes' own two finalizers.
+	needed := !s.optional && (slices.Contains(taking, finalizers.ClaimProtection) || slices.Contains(taking, finalizers.VolumeProtection))
 	switch {
 	case len(users) > 0 && refuse:
 		failure := kube.Failf(v1alpha1.ReasonInUse, "it is in use by %s; delete that first, or set ifInUse: Remove", users[0].Ref())
@@ -37,22 +130,106 @@ func (ch *Checker) CheckStorageUnused(ctx context.Context, r kube.Resource, o *k
 		return nil, failure
 	case len(users) > 0:
 		return []string{"its protection went while it was in use by " + users[0].Ref().String()}, nil
-	case err == nil:
-		return nil, nil
+	case s.err == nil || (refuse && (needed || !inventory.IsForbidden(s.err))):
+		return nil, s.err
+	default:
+		return []string{fmt.Sprintf("could not check whether the storage is in use: %v", s.err)}, nil
 	}
-	// An account needs the rights to look only for Kubernetes' own two finalizers.
-	_, optional := errors.AsType[attachmentsUnseen](err)
-	optional = optional || (!slices.Contains(taking, ClaimProtection) && !slices.Contains(taking, VolumeProtection))
-	if refuse && (!optional || !inventory.IsForbidden(err)) {
-		return nil, err
-	}
-	return []string{fmt.Sprintf("could not check whether the storage is in use: %v", err)}, nil
 }
 
-// StorageUser is an object that uses a claim, a volume or an attachment. Its Role says how, and its Cure how that ends.
-type StorageUser struct {
-	inventory.Item
-	Role, Cure string
+// CheckStorageUnused is for finalizers that are to leave a claim, a volume or a volume's attachment.
+func (c *Checker) CheckStorageUnused(
+	ctx context.Context, r kube.Resource, o *kube.Object, taking []string, policy v1alpha1.InUsePolicy,
+) ([]string, error) {
+	return c.readStorage(ctx, r, o, protecting(r, o, taking)).forFinalizers(r, taking, policy)
+}
+
+// StorageUsers returns what uses the storage that any of these finalizers protect.
+func (c *Checker) StorageUsers(ctx context.Context, r kube.Resource, o *kube.Object, names []string) ([]StorageUser, error) {
+	s := c.readStorage(ctx, r, o, protecting(r, o, names))
+	return s.users(r), s.err
+}
+
+func (c *Checker) readStorage(ctx context.Context, r kube.Resource, o *kube.Object, names []string) *storage {
+	s := &storage{}
+	switch {
+	case len(names) == 0:
+	case r.Is(kube.Claims):
+		s.claim = o
+		s.err = c.readMounts(ctx, s)
+	case r.Is(kube.Volumes):
+		s.err = cmp.Or(c.readVolume(ctx, s, o.Name), c.readClaim(ctx, s))
+		if slices.ContainsFunc(names, func(name string) bool { return name != finalizers.VolumeProtection }) {
+			s.optional = s.err == nil
+			s.err = cmp.Or(s.err, c.readAttachments(ctx, s, o.Name))
+		}
+	case r.Is(kube.VolumeAttachments):
+		s.err = c.readAttached(ctx, s, o)
+	}
+	return s
+}
+
+func (c *Checker) readVolume(ctx context.Context, s *storage, name string) error {
+	volume, err := kube.GetAs[corev1.PersistentVolume](ctx, c.reader.Client, kube.Volumes, types.NamespacedName{Name: name})
+	if err == nil {
+		s.volume = volume.Spec
+	}
+	return err
+}
+
+// readClaim reads the claim that the volume is bound to, if that exists.
+func (c *Checker) readClaim(ctx context.Context, s *storage) error {
+	ref := s.volume.ClaimRef
+	if ref == nil || ref.Name == "" {
+		return nil
+	}
+	claim, err := c.reader.Client.Get(ctx, kube.Claims, types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}, kube.Detail{})
+	if err == nil && (ref.UID == "" || ref.UID == claim.UID) {
+		s.claim = claim
+	}
+	return ignoreNotFound(err)
+}
+
+func (c *Checker) readMounts(ctx context.Context, s *storage) error {
+	if s.claim == nil {
+		return nil
+	}
+	pods, err := inventory.CollectAs(ctx, c.reader, kube.Pods, s.claim.Namespace, mountsOf)
+	for _, mounts := range pods {
+		if i := slices.IndexFunc(mounts, func(m mount) bool { return m.claim == s.claim.Name }); i >= 0 {
+			s.mounts = append(s.mounts, mounts[i])
+		}
+	}
+	return err
+}
+
+func (c *Checker) readAttachments(ctx context.Context, s *storage, volume string) error {
+	all, err := inventory.CollectAs(ctx, c.reader, kube.VolumeAttachments, "", attachmentOf)
+	for _, a := range all {
+		if a.volume == volume {
+			s.attachments = append(s.attachments, a.StorageUser)
+		}
+	}
+	return err
+}
+
+// readAttached reads what an attachment attaches, and where.
+func (c *Checker) readAttached(ctx context.Context, s *storage, o *kube.Object) error {
+	a, err := kube.GetAs[storagev1.VolumeAttachment](ctx, c.reader.Client, kube.VolumeAttachments, o.Key())
+	if err != nil {
+		return err
+	}
+	s.node.Name, s.volume = a.Spec.NodeName, ptr.Deref(a.Spec.Source.InlineVolumeSpec, s.volume)
+	if name := a.Spec.Source.PersistentVolumeName; name != nil {
+		err = ignoreNotFound(c.readVolume(ctx, s, *name))
+	}
+	err = cmp.Or(err, c.readClaim(ctx, s), c.readMounts(ctx, s))
+	if s.volume.CSI == nil {
+		return err
+	}
+	node, nodeErr := inventory.Get[corev1.Node](ctx, c.reader, kube.Nodes, types.NamespacedName{Name: s.node.Name})
+	s.node = ptr.Deref(node, s.node)
+	return cmp.Or(err, ignoreNotFound(nodeErr))
 }
 
 func ignoreNotFound(err error) error {
@@ -60,149 +237,4 @@ func ignoreNotFound(err error) error {
 		return nil
 	}
 	return err
-}
-
-// attachmentsUnseen is a failure to list VolumeAttachments.
-type attachmentsUnseen struct{ error }
-
-func (e attachmentsUnseen) Unwrap() error { return e.error }
-
-// StorageUsers returns what uses the storage that any of these finalizers protect. Drivers name their finalizers
-// freely, so on a volume and an attachment every one counts.
-func (ch *Checker) StorageUsers(ctx context.Context, r kube.Resource, o *kube.Object, finalizers []string) ([]StorageUser, error) {
-	finalizers = slices.DeleteFunc(slices.Clone(finalizers), func(name string) bool {
-		return name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents
-	})
-	switch {
-	case len(finalizers) == 0:
-		return nil, nil
-	case r.Is(kube.Claims):
-		// While Kubernetes' own finalizer stays, the claim cannot go from under a Pod, whatever else it loses.
-		if slices.Contains(o.Finalizers, ClaimProtection) && !slices.Contains(finalizers, ClaimProtection) {
-			return nil, nil
-		}
-		mounts, err := ch.mountsOf(ctx, o)
-		return podsOf(mounts, "mounts the claim", "delete it, and Kubernetes releases the claim"), err
-	case r.Is(kube.Volumes):
-		return ch.volumeUsers(ctx, o, slices.ContainsFunc(finalizers, func(name string) bool { return name != VolumeProtection }))
-	case r.Is(kube.VolumeAttachments):
-		return ch.attachmentUsers(ctx, o)
-	default:
-		return nil, nil
-	}
-}
-
-// mount is a scheduled Pod's use of a claim.
-type mount struct {
-	pod                 *kube.Object
-	node                string
-	finished, ephemeral bool
-}
-
-func podsOf(mounts []mount, role, cure string) []StorageUser {
-	var pods []StorageUser
-	for _, m := range mounts {
-		pods = append(pods, StorageUser{inventory.Item{Resource: &kube.Pods, Object: m.pod}, role, cure})
-	}
-	return pods
-}
-
-// mountsOf follows Kubernetes' rule: every scheduled Pod holds its claims, even one that has finished. An ephemeral
-// volume's claim is held only by the Pod that owns it, and only until that has been shut down.
-func (ch *Checker) mountsOf(ctx context.Context, claim *kube.Object) ([]mount, error) {
-	mounts, err := inventory.Remember(ch.reader, claim.Namespace, func() (map[string][]mount, error) {
-		mounts := map[string][]mount{}
-		_, err := inventory.CollectAs(ctx, ch.reader, kube.Pods, claim.Namespace, func(o *kube.Object, pod *corev1.Pod) (none mount) {
-			for _, volume := range pod.Spec.Volumes {
-				name := claimOf(pod, volume)
-				if name != "" && pod.Spec.NodeName != "" && !slices.ContainsFunc(mounts[name], func(m mount) bool { return m.pod == o }) {
-					mounts[name] = append(mounts[name], mount{o, pod.Spec.NodeName, finished(pod), volume.Ephemeral != nil})
-				}
-			}
-			return none
-		})
-		return mounts, err
-	})
-	return slices.DeleteFunc(slices.Clone(mounts[claim.Name]), func(m mount) bool {
-		owner := claim.Controller()
-		return m.ephemeral && (owner == nil || owner.UID != m.pod.UID || (m.pod.Terminating() && m.pod.GraceSeconds == 0))
-	}), err
-}
-
-// boundClaim returns the claim that a volume is bound to, if that exists.
-func (ch *Checker) boundClaim(ctx context.Context, volume *corev1.PersistentVolume) (*kube.Object, error) {
-	ref := volume.Spec.ClaimRef
-	if ref == nil || ref.Name == "" {
-		return nil, nil
-	}
-	claim, err := ch.reader.Client.Get(ctx, kube.Claims, types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}, kube.Detail{})
-	if errors.Is(err, kube.ErrNotFound) || (err == nil && ref.UID != "" && ref.UID != claim.UID) {
-		return nil, nil
-	}
-	return claim, err
-}
-
-func (ch *Checker) volumeUsers(ctx context.Context, o *kube.Object, withAttachments bool) ([]StorageUser, error) {
-	volume, err := kube.GetAs[corev1.PersistentVolume](ctx, ch.reader.Client, kube.Volumes, o.Key())
-	if err != nil {
-		return nil, err
-	}
-	var users []StorageUser
-	claim, err := ch.boundClaim(ctx, volume)
-	if claim != nil {
-		users = append(users, StorageUser{inventory.Item{Resource: &kube.Claims, Object: claim},
-			"claims the volume", "delete it, and Kubernetes releases the volume"})
-	}
-	if !withAttachments {
-		return users, err
-	}
-	attachments, listErr := inventory.Remember(ch.reader, "", func() (map[string][]StorageUser, error) {
-		byVolume := map[string][]StorageUser{}
-		_, err := inventory.CollectAs(ctx, ch.reader, kube.VolumeAttachments, "", func(o *kube.Object, a *storagev1.VolumeAttachment) (none StorageUser) {
-			if name := a.Spec.Source.PersistentVolumeName; name != nil {
-				byVolume[*name] = append(byVolume[*name], StorageUser{inventory.Item{Resource: &kube.VolumeAttachments, Object: o},
-					"attaches the volume to Node " + a.Spec.NodeName, "it goes once the driver has detached the volume"})
-			}
-			return none
-		})
-		return byVolume, err
-	})
-	if listErr != nil {
-		listErr = attachmentsUnseen{listErr}
-	}
-	return append(users, attachments[o.Name]...), cmp.Or(err, listErr)
-}
-
-// attachmentUsers returns the Pods that run with the volume on the attachment's node or, without any, the Node if
-// its kubelet still reports the volume as mounted.
-func (ch *Checker) attachmentUsers(ctx context.Context, o *kube.Object) ([]StorageUser, error) {
-	attachment, err := kube.GetAs[storagev1.VolumeAttachment](ctx, ch.reader.Client, kube.VolumeAttachments, o.Key())
-	if err != nil {
-		return nil, err
-	}
-	volume := &corev1.PersistentVolume{}
-	if source := attachment.Spec.Source; source.InlineVolumeSpec != nil {
-		volume.Spec = *source.InlineVolumeSpec
-	} else if source.PersistentVolumeName != nil {
-		if volume, err = kube.GetAs[corev1.PersistentVolume](ctx, ch.reader.Client, kube.Volumes, types.NamespacedName{Name: *source.PersistentVolumeName}); err != nil {
-			return nil, ignoreNotFound(err)
-		}
-	}
-	claim, err := ch.boundClaim(ctx, volume)
-	var mounts []mount
-	if claim != nil {
-		mounts, err = ch.mountsOf(ctx, claim)
-	}
-	name := attachment.Spec.NodeName
-	if mounts = slices.DeleteFunc(mounts, func(m mount) bool { return m.finished || m.node != name }); len(mounts) > 0 || volume.Spec.CSI == nil {
-		return podsOf(mounts, "mounts the volume on Node "+name, "delete it, and Kubernetes has the volume detached"), err
-	}
-	node, nodeErr := inventory.Get[corev1.Node](ctx, ch.reader, kube.Nodes, types.NamespacedName{Name: name})
-	if nodeErr == nil && slices.ContainsFunc(node.Status.VolumesInUse, func(used corev1.UniqueVolumeName) bool {
-		return strings.HasSuffix(string(used), "/"+volume.Spec.CSI.Driver+"^"+volume.Spec.CSI.VolumeHandle)
-	}) {
-		return []StorageUser{{inventory.Item{Resource: &kube.Nodes, Object: &kube.Object{Name: name, UID: node.UID}},
-			"reports the volume as mounted", "if the machine is off for good, delete the Node or taint it node.kubernetes.io/out-of-service"}}, nil
-	}
-	return nil, cmp.Or(err, ignoreNotFound(nodeErr))
 }

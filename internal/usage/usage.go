@@ -59,7 +59,10 @@ func (c *Checker) CheckFieldsUnused(
 			names[f.Type] = append(names[f.Type], f.Name)
 		}
 	}
-	selected := c.selectedBy(ctx, r, o, names[kube.LabelField])
+	var selected []string
+	if keys := names[kube.LabelField]; len(keys) > 0 {
+		selected = unpicked(c.pickersOf(ctx, r, o), o.Labels, keys)
+	}
 	if len(names[kube.KeyField]) == 0 {
 		return selected, nil
 	}
@@ -97,4 +100,31 @@ func (c *Checker) WhySkipped(ctx context.Context, r kube.Resource, o *kube.Objec
 
 func (c *Checker) scope(how v1alpha1.DeleteOptions, policy v1alpha1.InUsePolicy) Scope {
 	return Scope{Goes: c.goes, Orphans: how.PropagationPolicy == metav1.DeletePropagationOrphan, Strict: policy != ""}
+}
+
+// CheckNoDependents refuses the replacement of a Secret that is seen to own something, which would lose its owner.
+// What the account may not list is not seen.
+func (c *Checker) CheckNoDependents(ctx context.Context, secret *kube.Object) error {
+	owned, err := inventory.Remember(c.reader, "owned in "+secret.Namespace, func() (*inventory.Inventory, error) {
+		hasOwner := func(i inventory.Item) bool { return len(i.Object.Owners) > 0 }
+		return c.reader.LookOrGap(ctx, inventory.Search{Namespace: secret.Namespace, Keep: hasOwner}), ctx.Err()
+	})
+	if err != nil {
+		return err
+	}
+	for _, gap := range owned.Gaps {
+		if gap.Class == inventory.Failed || gap.Class == inventory.TooLarge {
+			return gap.Cause
+		}
+	}
+	var blockers []v1alpha1.Blocker
+	for _, dependent := range owned.Dependents(secret.UID) {
+		blockers = append(blockers, dependent.Blocker("names the Secret as its owner"))
+	}
+	if len(blockers) == 0 {
+		return nil
+	}
+	return kube.Failf(v1alpha1.ReasonImmutable,
+		"it is immutable, and cannot be created again while it owns %s %s; take that owner reference off first",
+		blockers[0].Kind, blockers[0].Name).With(blockers...)
 }

@@ -54,7 +54,9 @@ type referrer struct {
 	references references
 }
 
-func (r *referrer) isWorkload() bool { return slices.ContainsFunc(workloads, r.resource.Is) }
+func isWorkload(r kube.Resource) bool {
+	return slices.ContainsFunc(workloads, func(kind referrerKind) bool { return r.Is(kind.resource) })
+}
 
 // edge is a reference with the object that has it.
 type edge struct {
@@ -84,7 +86,7 @@ func newIndex(kind, namespace string, listings []listing) *index {
 	for _, l := range listings {
 		if l.unchecked != nil {
 			x.unchecked = append(x.unchecked, *l.unchecked)
-		} else if slices.ContainsFunc(workloads, l.kind.Is) {
+		} else if isWorkload(l.kind) {
 			x.listed[schema.GroupKind{Group: l.kind.Group, Kind: l.kind.Kind}] = true
 		}
 		for _, from := range l.referrers {
@@ -162,7 +164,7 @@ func (j judge) goes(uid types.UID) bool { return j.Goes != nil && j.Goes(uid) }
 // leaves reports whether a referrer is on its way out: by itself, or with all of its owners.
 func (j judge) leaves(x *index, r *referrer, depth int) bool {
 	o := r.object
-	if j.goes(o.UID) || (o.Terminating() && r.isWorkload()) {
+	if j.goes(o.UID) || (o.Terminating() && isWorkload(*r.resource)) {
 		return true
 	}
 	// Kubernetes never collects a cluster-scoped object whose owner is namespaced.
@@ -196,7 +198,7 @@ func (x *index) useOf(e edge) Use {
 		use.Remedy = "wait until that terminating " + e.from.resource.Kind + " is gone"
 	case e.kind == "":
 		use.Remedy = "remove that reference, if it is one"
-	case listed && top != e.from && top.isWorkload() && !slices.ContainsFunc(top.references, e.isFrom):
+	case listed && top != e.from && isWorkload(*top.resource) && !slices.ContainsFunc(top.references, e.isFrom):
 		use.Remedy = "its template has no such reference, so replace the Pods that it started earlier"
 	case kind == kube.Pods.Kind || kind == kube.Jobs.Kind:
 		use.Remedy = "the reference cannot be edited out, so let that " + kind + " finish or delete it"

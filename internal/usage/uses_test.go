@@ -31,7 +31,8 @@ func referrerFrom(g Gomega, kinds []referrerKind, text string) *referrer {
 	var meta metav1.PartialObjectMetadata
 	g.Expect(json.Unmarshal(body, &meta)).To(Succeed())
 	o := &kube.Object{
-		Namespace: meta.Namespace, Name: name, UID: types.UID(id), Labels: meta.Labels, Finalizers: meta.Finalizers, Owners: meta.OwnerReferences,
+		Namespace: meta.Namespace, Name: name, UID: types.UID(id),
+		Labels: meta.Labels, Finalizers: meta.Finalizers, Owners: meta.OwnerReferences,
 	}
 	if o.Namespace == "" && (kind.resource.Namespaced || kindName == "Gate") {
 		o.Namespace = "shop"
@@ -47,7 +48,7 @@ func referrerFrom(g Gomega, kinds []referrerKind, text string) *referrer {
 
 // usesIn describes each use of an object of namespace shop, given as KIND/NAME.
 func usesIn(g Gomega, objects []string, target string, scope Scope) (uses []string) {
-	kinds := slices.Concat(builtInKinds, bindingKinds, []referrerKind{gates})
+	kinds := slices.Concat(workloads, otherKinds, bindingKinds, []referrerKind{gates})
 	var listings []listing
 	for _, kind := range kinds {
 		listings = append(listings, listing{kind: kind.resource})
@@ -100,23 +101,31 @@ func TestWhichReferrersCount(t *testing.T) {
 		scope   Scope
 		want    string
 	}{
-		"a workload, once for all its Pods":   {api(""), Scope{}, byAPI},
-		"not one that the plan deletes":       {api(""), deleting("Deployment/api"), ""},
-		"one of which only the Pods go":       {api(""), deleting("Pod/api-1-a", "ReplicaSet/api-1"), byAPI},
-		"the Pods that the plan orphans":      {api(""), orphaning, byAPI},
-		"the Pods that a finalizer orphans":   {api("finalizers: [orphan]"), deleting("Deployment/api"), byAPI},
-		"not a terminating workload":          {api(terminating), Scope{}, ""},
-		"not what a deleted workload left":    {api("")[1:], Scope{}, ""},
-		"not one whose custom owner goes":     {api(owners("Gate/g")), deleting("Gate/g"), ""},
-		"one whose owner was not looked for":  {api(owners("Gate/g")), Scope{}, byAPI},
-		"one of whose two owners one stays":   {api(owners("Gate/g", "Gate/h")), deleting("Gate/g"), byAPI},
-		"one in a cycle of owners":            {api(owners("ReplicaSet/api-1")), Scope{}, byAPI},
-		"not a terminating Pod":               {pod(terminating), Scope{}, ""},
-		"not a Pod of another namespace":      {pod("namespace: other"), Scope{}, ""},
-		"not an account that the plan takes":  {[]string{puller}, deleting("ServiceAccount/puller"), ""},
-		"an account that will be spared":      {[]string{puller, "Pod/p: spec: {serviceAccountName: puller}"}, deleting("ServiceAccount/puller"), "ServiceAccount/puller: imagePullSecrets"},
-		"a terminating custom resource":       {[]string{"Gate/g: metadata: {" + terminating + "}, spec: {a: db}"}, Scope{}, "Gate/g: spec.a"},
-		"a volume, though its owner is taken": {[]string{"PersistentVolume/v: metadata: {" + owners("Gate/g") + "}, spec: {rbd: {secretRef: {name: db}}}"}, deleting("Gate/g"), "PersistentVolume/v: rbd"},
+		"a workload, once for all its Pods":  {api(""), Scope{}, byAPI},
+		"not one that the plan deletes":      {api(""), deleting("Deployment/api"), ""},
+		"one of which only the Pods go":      {api(""), deleting("Pod/api-1-a", "ReplicaSet/api-1"), byAPI},
+		"the Pods that the plan orphans":     {api(""), orphaning, byAPI},
+		"the Pods that a finalizer orphans":  {api("finalizers: [orphan]"), deleting("Deployment/api"), byAPI},
+		"not a terminating workload":         {api(terminating), Scope{}, ""},
+		"not what a deleted workload left":   {api("")[1:], Scope{}, ""},
+		"not one whose custom owner goes":    {api(owners("Gate/g")), deleting("Gate/g"), ""},
+		"one whose owner was not looked for": {api(owners("Gate/g")), Scope{}, byAPI},
+		"one of whose two owners one stays":  {api(owners("Gate/g", "Gate/h")), deleting("Gate/g"), byAPI},
+		"one in a cycle of owners":           {api(owners("ReplicaSet/api-1")), Scope{}, byAPI},
+		"not a terminating Pod":              {pod(terminating), Scope{}, ""},
+		"not a Pod of another namespace":     {pod("namespace: other"), Scope{}, ""},
+		"not an account that the plan takes": {[]string{puller}, deleting("ServiceAccount/puller"), ""},
+		"an account that will be spared": {
+			[]string{puller, "Pod/p: spec: {serviceAccountName: puller}"},
+			deleting("ServiceAccount/puller"), "ServiceAccount/puller: imagePullSecrets",
+		},
+		"a terminating custom resource": {
+			[]string{"Gate/g: metadata: {" + terminating + "}, spec: {a: db}"}, Scope{}, "Gate/g: spec.a",
+		},
+		"a volume, though its owner is taken": {
+			[]string{"PersistentVolume/v: metadata: {" + owners("Gate/g") + "}, spec: {rbd: {secretRef: {name: db}}}"},
+			deleting("Gate/g"), "PersistentVolume/v: rbd",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
@@ -150,7 +159,8 @@ func TestWhatAReferenceNames(t *testing.T) {
 		{mounts("volumeMounts: [{name: v, subPath: ./a.conf}]"), "Secret/db", "subPath of volume v a.conf"},
 		{mounts("volumeMounts: [{name: v, subPath: ..data/a}, {name: v}]"), "Secret/db", "volume v; subPath of volume v a"},
 		{mounts("volumeMounts: [{name: w, subPath: a}]"), "Secret/db", "volume v"},
-		{mounts("env: [{name: E, value: prod}], volumeMounts: [{name: v, subPathExpr: $(E).conf}]"), "Secret/db", "subPath of volume v prod.conf"},
+		{mounts("env: [{name: E, value: prod}], volumeMounts: [{name: v, subPathExpr: $(E).conf}]"),
+			"Secret/db", "subPath of volume v prod.conf"},
 		{mounts("volumeMounts: [{name: v, subPathExpr: $(POD).conf}]"), "Secret/db", "volume v"},
 		{`Pod/p: spec: {volumes: [{name: v, configMap: {name: db, items: [{key: k, path: f}]}}],
 			containers: [{volumeMounts: [{name: v, subPath: f}]}]}`, "ConfigMap/db", "volume v k"},
@@ -171,7 +181,8 @@ func TestWhatAReferenceNames(t *testing.T) {
 
 		{"RoleBinding/b: subjects: [{kind: ServiceAccount, name: ci}]", "ServiceAccount/ci", "subjects"},
 		{"RoleBinding/b: metadata: {namespace: other}, subjects: [{kind: ServiceAccount, name: ci}]", "ServiceAccount/ci", ""},
-		{"RoleBinding/b: metadata: {namespace: other}, subjects: [{kind: User, name: 'system:serviceaccount:shop:ci'}]", "ServiceAccount/ci", "subjects"},
+		{"RoleBinding/b: metadata: {namespace: other}, subjects: [{kind: User, name: 'system:serviceaccount:shop:ci'}]",
+			"ServiceAccount/ci", "subjects"},
 		{"RoleBinding/b: subjects: [{kind: User, name: ci}]", "ServiceAccount/ci", ""},
 		{"Ingress/i: spec: {defaultBackend: {resource: {apiGroup: other.example.com, kind: ConfigMap, name: db}}}", "ConfigMap/db", ""},
 

@@ -59,7 +59,8 @@ var _ = Describe("A referrer", func() {
 	It("in the same plan counts if it is protected, or if its Pods are to be orphaned", func() {
 		objects := wholeApp()
 		const both = "target: {kinds: [cm, deploy], " + selected + "}"
-		Expect(RemoveResources(ns, both+", dryRun: true, delete: {propagationPolicy: Orphan}").Stalled("InUse").Of("settings").Blockers).NotTo(BeEmpty())
+		orphaning := RemoveResources(ns, both+", dryRun: true, delete: {propagationPolicy: Orphan}")
+		Expect(orphaning.Stalled("InUse").Of("settings").Blockers).NotTo(BeEmpty())
 		objects[2].Patch(`{metadata: {labels: {cleanup.excise.dev/protect: "true"}}}`)
 		RemoveResources(ns, both).Stalled("InUse")
 		Expect(objects[0].Untouched()).To(BeTrue())
@@ -105,7 +106,8 @@ var _ = Describe("A referrer", func() {
 		Kubectl("create", "rolebinding", "other", "-n", other, "--clusterrole=view", "--serviceaccount="+ns+":by-other")
 		Kubectl("create", "rolebinding", "user", "-n", ns, "--clusterrole=view", user)
 		Create(ns, `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: clones}, spec: {replicas: 0, selector: {matchLabels: {a: b}},
-			template: {metadata: {labels: {a: b}}, spec: {%s}}, volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce],
+			template: {metadata: {labels: {a: b}}, spec: {%s}}, volumeClaimTemplates: [{metadata: {name: data},
+			spec: {accessModes: [ReadWriteOnce],
 			resources: {requests: {storage: 1Gi}}, dataSourceRef: {kind: PersistentVolumeClaim, name: golden}}}]}}`, Container)
 		Create(ns, `{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token,
 			metadata: {name: token, annotations: {kubernetes.io/service-account.name: by-token}}}`)
@@ -118,7 +120,8 @@ var _ = Describe("A referrer", func() {
 			spec: {paramKind: {apiVersion: v1, kind: ConfigMap}, validations: [{expression: "true"}], matchConstraints: {
 			resourceRules: [{apiGroups: [none.example.com], apiVersions: [v1], operations: [CREATE], resources: [things]}]}}}`, ns)
 		Create("", `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %s},
-			spec: {policyName: %[1]s, validationActions: [Deny], paramRef: {name: policy, namespace: %[1]s, parameterNotFoundAction: Deny}}}`, ns)
+			spec: {policyName: %[1]s, validationActions: [Deny],
+			paramRef: {name: policy, namespace: %[1]s, parameterNotFoundAction: Deny}}}`, ns)
 
 		target := fmt.Sprintf("target: {kinds: [cm, pvc, sa], namespace: %s, %s}", ns, selected)
 		skipping := RemoveResources(System, target+", ifInUse: Skip").Counts(0, 7, 0, 0)
@@ -138,11 +141,12 @@ var _ = Describe("A referrer", func() {
 	It("that is a custom resource counts once ifInUse is written, also while it terminates", func() {
 		_, group := CRD("Gate")
 		edge, stale := Secret(ns, "edge-tls", "a"), Secret(ns, "stale", "a")
-		gate := Create(ns, `{apiVersion: %s/v1, kind: Gate, metadata: {name: edge, %s}, spec: {servers: [{tls: {credentialName: edge-tls}}]}}`,
-			group, hold).Delete()
+		gate := Create(ns, `{apiVersion: %s/v1, kind: Gate, metadata: {name: edge, %s},
+			spec: {servers: [{tls: {credentialName: edge-tls}}]}}`, group, hold).Delete()
 		DeferCleanup(gate.Patch, `{metadata: {finalizers: null}}`)
 		const path = "spec.servers[0].tls.credentialName"
-		Expect(Excise("delete", "secrets", "--all", "-n", ns, "--if-in-use", "Skip", "--yes").Exits(0).Stdout).To(mention("Gate "+ns+"/edge", path))
+		Expect(Excise("delete", "secrets", "--all", "-n", ns, "--if-in-use", "Skip", "--yes").Exits(0).Stdout).
+			To(mention("Gate "+ns+"/edge", path))
 		Expect([]bool{edge.Untouched(), stale.Exists()}).To(Equal([]bool{true, false}))
 
 		const target = "target: {apiVersion: v1, kind: Secret, name: edge-tls, namespace: %s}, dryRun: true"

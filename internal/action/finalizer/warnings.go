@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"excise.dev/excise/internal/action"
+	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/kube"
-	"excise.dev/excise/internal/usage"
 	"excise.dev/excise/internal/words"
 )
 
@@ -22,7 +22,7 @@ func returns(o *kube.Object, taking []string) []string {
 		// kubectl create, edit, patch and their like have done all that they ever will.
 		running := slices.DeleteFunc(slices.Clone(managers), func(manager string) bool { return strings.HasPrefix(manager, "kubectl") })
 		switch {
-		case name == usage.ClaimProtection || name == usage.VolumeProtection:
+		case name == finalizers.ClaimProtection || name == finalizers.VolumeProtection:
 			warnings = append(warnings, "Kubernetes puts "+name+" back on an object that is not terminating")
 		case len(reapplied) > 0:
 			warnings = append(warnings, reapplied...)
