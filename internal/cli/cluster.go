@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,6 +22,9 @@ const (
 
 // cluster is one context of the kubeconfig. It connects on first use.
 type cluster struct {
+	// context is the name that a flag gave, if any, and label is that name if this cluster is one of several.
+	context   *string
+	label     string
 	config    func() clientcmd.ClientConfig
 	connector func() (*kube.Connector, error)
 	// impersonates is known once there is a connector.
@@ -28,7 +32,7 @@ type cluster struct {
 }
 
 func (p *plugin) newCluster(config func() clientcmd.ClientConfig) *cluster {
-	c := &cluster{config: sync.OnceValue(config)}
+	c := &cluster{context: p.kubeFlags.Context, config: sync.OnceValue(config)}
 	c.connector = sync.OnceValues(func() (*kube.Connector, error) {
 		config, err := c.config().ClientConfig()
 		if err != nil {
@@ -63,6 +67,20 @@ func (c *cluster) namespace(all bool) (string, error) {
 		return "", fmt.Errorf("finding the cluster: %w", err)
 	}
 	return namespace, nil
+}
+
+// command points a kubectl command line at this cluster, unless it is that of the current context.
+func (c *cluster) command(line string) string {
+	if *c.context == "" {
+		return line
+	}
+	// kubectl takes no flag before a plugin's name, and the end of the line may be past a --.
+	for _, program := range []string{"kubectl excise ", "kubectl "} {
+		if arguments, ok := strings.CutPrefix(line, program); ok {
+			return program + "--context " + shellQuote(*c.context) + " " + arguments
+		}
+	}
+	return line
 }
 
 // requestLogger stands in for client-go's logging, which at high verbosity has the bodies.

@@ -13,16 +13,9 @@ import (
 	"excise.dev/excise/internal/kube"
 )
 
-// showScanning tells a terminal why nothing appears yet.
-func (p *plugin) showScanning() {
-	if p.log.terminal {
-		p.log.redraw("Listing every kind...")
-	}
-}
-
 // diagnoser reads as the user.
-func (p *plugin) diagnoser(cmd *cobra.Command) (*diagnose.Diagnoser, error) {
-	client, err := p.client(cmd)
+func (p *plugin) diagnoser(cmd *cobra.Command, c *cluster) (*diagnose.Diagnoser, error) {
+	client, err := c.client(cmd)
 	if err != nil {
 		return nil, err
 	}
@@ -31,31 +24,23 @@ func (p *plugin) diagnoser(cmd *cobra.Command) (*diagnose.Diagnoser, error) {
 
 // heldObject is an item of what stuck and why print as JSON or YAML.
 type heldObject struct {
-	Target v1alpha1.ObjectReference `json:"target"`
+	Context string                   `json:"context,omitempty"`
+	Target  v1alpha1.ObjectReference `json:"target"`
 	// Since is the deletionTimestamp.
 	Since    metav1.Time        `json:"since,omitzero"`
 	Blockers []v1alpha1.Blocker `json:"blockers"`
 }
 
-// printReport prints a diagnosis in any format, and leaves text to printText.
-func (p *plugin) printReport(output format, report *diagnose.Report, objects []*diagnose.Node, printText func()) error {
-	if output.isData() {
-		var items []heldObject
-		for _, n := range objects {
-			items = append(items, heldObject{n.Ref(), metav1.NewTime(n.Object.Deleted), n.Blockers()})
-		}
-		return p.printData(output, newReport(items, inventory.Unseen(report.Gaps, false)))
+// reportOf has an item for each of these objects of a diagnosis.
+func reportOf(c *cluster, found *diagnose.Report, objects []*diagnose.Node) report[heldObject] {
+	r := newReport[heldObject](nil, found.Gaps)
+	for _, n := range objects {
+		r.Items = append(r.Items, heldObject{c.label, n.Ref(), metav1.NewTime(n.Object.Deleted), n.Blockers()})
 	}
-	defer p.warnUnseen(inventory.Unseen(report.Gaps, true))
-	if output == formatText {
-		printText()
-		return nil
+	for _, remedy := range found.Remedies() {
+		r.steps = append(r.steps, step{Comment: remedy.Notes, Removal: removalFor(remedy), CommentedOut: remedy.Judgement})
 	}
-	var steps []step
-	for _, remedy := range report.Remedies() {
-		steps = append(steps, step{Comment: remedy.Notes, Removal: removalFor(remedy), CommentedOut: remedy.Judgement})
-	}
-	return p.printManifest(steps)
+	return r
 }
 
 func removalFor(remedy *diagnose.Remedy) v1alpha1.Removal {

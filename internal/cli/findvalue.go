@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,9 +16,9 @@ import (
 )
 
 type findValueOptions struct {
+	lookOptions
 	allNamespaces bool
 	from          string
-	output        format
 }
 
 // holder is an object in which the value stands.
@@ -64,7 +63,8 @@ machine. It is sent nowhere and never printed.`,
 	addAllNamespacesFlag(cmd, &o.allNamespaces)
 	cmd.Flags().StringVar(&o.from, "from", "", "Take the value from SECRET:KEY, in the current namespace")
 	completeFlag(cmd, "from", p.completeSecretAndKey)
-	addOutputFlag(cmd, &o.output, formatManifest)
+	addLookFlags(cmd, &o.lookOptions)
+	p.addFleetFlags(cmd, &o.lookOptions)
 	return cmd
 }
 
@@ -77,37 +77,38 @@ func (p *plugin) findValue(cmd *cobra.Command, o findValueOptions) error {
 	if err != nil {
 		return err
 	}
-	namespace, err := p.namespace(o.allNamespaces)
+	return look(p, cmd, o.lookOptions, func(c *cluster) (report[finding], error) { return p.search(cmd, c, needle, o) })
+}
+
+func (p *plugin) search(cmd *cobra.Command, c *cluster, needle kube.Needle, o findValueOptions) (report[finding], error) {
+	found := newReport[finding](nil, nil)
+	client, err := c.client(cmd)
 	if err != nil {
-		return err
+		return found, err
 	}
-	var (
-		holders  []holder
-		unseen   []string
-		failures []error
-	)
-	kinds := []kube.Resource{kube.Secrets, kube.ConfigMaps}
-	for _, r := range kinds {
-		err := client.FindValue(cmd.Context(), needle, r, namespace, func(s kube.Sighting) {
-			if s.Found() {
-				holders = append(holders, holder{s, r})
+	found.namespace, err = c.namespace(o.allNamespaces)
+	if err != nil {
+		return found, err
+	}
+	for _, r := range []kube.Resource{kube.Secrets, kube.ConfigMaps} {
+		err := client.FindValue(cmd.Context(), needle, r, found.namespace, func(s kube.Sighting) {
+			if h := (holder{s, r}); s.Found() {
+				found.Items, found.steps = append(found.Items, finding{c.label, h.ref(), h.places()}), append(found.steps, h.steps()...)
 			}
 			if s.Backup != "" {
-				unseen = append(unseen, fmt.Sprintf("%s, a part of a backup; to delete that: kubectl delete removalbackup -n %s %s",
+				found.addUnseen(fmt.Sprintf("%s, a part of a backup; to delete that: kubectl delete removalbackup -n %s %s",
 					r.Ref(s.Object), s.Object.Namespace, shellQuote(s.Backup)))
 			}
 			if s.CutShort {
-				unseen = append(unseen, fmt.Sprintf("part of %s, which unpacks to more than %d MiB", r.Ref(s.Object), kube.MaxUnpacked>>20))
+				found.addUnseen(fmt.Sprintf("part of %s, which unpacks to more than %d MiB", r.Ref(s.Object), kube.MaxUnpacked>>20))
 			}
 		})
 		if err != nil {
-			failures, unseen = append(failures, err), append(unseen, r.Resource+": "+err.Error())
+			found.addUnseen(r.Resource + ": " + err.Error())
 		}
 	}
-	if cmd.Context().Err() != nil || (len(failures) == len(kinds) && len(holders) == 0) {
-		return cmp.Or(errors.Join(failures...), cmd.Context().Err())
-	}
-	return p.printHolders(o.output, holders, unseen)
+	found.print = func() { p.printFindings(found.Items) }
+	return found, nil
 }
 
 func (p *plugin) readNeedle(cmd *cobra.Command, client *kube.Client, from string) (kube.Needle, error) {
@@ -172,21 +173,7 @@ func (p *plugin) keysOf(cmd *cobra.Command, query kube.Query) (keys []string) {
 	return keys
 }
 
-func (p *plugin) printHolders(output format, holders []holder, unseen []string) error {
-	var (
-		findings []finding
-		steps    []step
-	)
-	for _, h := range holders {
-		findings, steps = append(findings, finding{h.ref(), h.places()}), append(steps, h.steps()...)
-	}
-	if output.isData() {
-		return p.printData(output, newReport(findings, unseen))
-	}
-	defer p.warnUnseen(unseen)
-	if output == formatManifest {
-		return p.printManifest(steps)
-	}
+func (p *plugin) printFindings(findings []finding) {
 	for _, f := range findings {
 		p.out.linef("%s", bold(f.Target))
 		for _, place := range f.Places {
@@ -196,7 +183,6 @@ func (p *plugin) printHolders(output format, holders []holder, unseen []string) 
 	if len(findings) == 0 {
 		p.log.linef("The value is in none of the Secrets and ConfigMaps that were searched.")
 	}
-	return nil
 }
 
 func (h holder) ref() v1alpha1.ObjectReference { return h.resource.Ref(h.Object) }

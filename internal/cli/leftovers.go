@@ -6,13 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/leftovers"
 	"excise.dev/excise/internal/words"
 )
 
 func (p *plugin) leftoversCommand() *cobra.Command {
-	var output format
+	var o lookOptions
 	cmd := &cobra.Command{
 		Use:     "leftovers DOMAIN",
 		GroupID: groupFind,
@@ -39,44 +38,38 @@ webhooks or APIServices has ready endpoints.`,
 			if err := leftovers.CheckDomain(domain); err != nil {
 				return usageError{err}
 			}
-			client, err := p.client(cmd)
-			if err != nil {
-				return err
-			}
-			found, err := leftovers.Find(cmd.Context(), client, domain)
-			if err != nil {
-				return err
-			}
-			return p.printLeftovers(output, found)
+			return look(p, cmd, o, func(c *cluster) (report[finding], error) { return p.leftovers(cmd, c, domain) })
 		},
 	}
-	addOutputFlag(cmd, &output, formatManifest)
+	addLookFlags(cmd, &o)
+	p.addFleetFlags(cmd, &o)
 	return cmd
 }
 
-func (p *plugin) printLeftovers(output format, found *leftovers.Report) error {
-	if output.isData() {
-		var items []finding
-		for _, t := range found.Traces {
-			items = append(items, finding{Target: t.Ref(), Places: t.Places()})
-		}
-		return p.printData(output, newReport(items, inventory.Unseen(found.Gaps, false)))
+func (p *plugin) leftovers(cmd *cobra.Command, c *cluster, domain string) (r report[finding], err error) {
+	client, err := c.client(cmd)
+	if err != nil {
+		return r, err
 	}
-	p.warnUnseen(inventory.Unseen(found.Gaps, true))
+	found, err := leftovers.Find(cmd.Context(), client, domain)
+	if err != nil {
+		return r, err
+	}
+	r = newReport[finding](nil, found.Gaps)
+	for _, t := range found.Traces {
+		r.Items = append(r.Items, finding{Context: c.label, Target: t.Ref(), Places: t.Places()})
+	}
+	if len(found.Traces) > 0 {
+		r.Warnings, r.steps = summarizeLeftovers(found), leftoverSteps(found, p.operatorNamespace)
+	}
+	r.print = func() { p.printLeftovers(c, found) }
+	return r, nil
+}
+
+func (p *plugin) printLeftovers(c *cluster, found *leftovers.Report) {
 	if len(found.Traces) == 0 {
 		p.log.linef("Nothing was found under %s.", found.Domain)
-		if output == formatManifest {
-			return p.printManifest(nil)
-		}
-		return nil
-	}
-	summary := summarizeLeftovers(found)
-	if output == formatManifest {
-		// Standard output is usually piped, so the person at the terminal is told too.
-		for _, line := range summary {
-			p.log.linef("%s", line)
-		}
-		return p.printManifest(append([]step{{Comment: summary}}, leftoverSteps(found, p.operatorNamespace)...))
+		return
 	}
 	width := 0
 	for _, t := range found.Traces {
@@ -86,11 +79,8 @@ func (p *plugin) printLeftovers(output format, found *leftovers.Report) error {
 		p.out.linef("%s  %s", fmt.Sprintf("%-*s", width, t.Ref()), strings.Join(t.Places(), ", "))
 	}
 	p.out.linef("")
-	for _, line := range summary {
-		p.out.linef("%s", line)
-	}
-	p.log.linef("To clear it: kubectl excise leftovers %s -o manifest | kubectl excise run -f -", found.Domain)
-	return nil
+	p.log.linef("To clear it: %s | %s",
+		c.command("kubectl excise leftovers "+found.Domain+" -o manifest"), c.command("kubectl excise run -f -"))
 }
 
 // summarizeLeftovers says what clearing it all would cost, and what is known of whether the operator still runs.

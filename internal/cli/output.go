@@ -9,8 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
-
-	"excise.dev/excise/api/v1alpha1"
 )
 
 // format is a value of -o.
@@ -50,31 +48,6 @@ func addOutputFlag(cmd *cobra.Command, value *format, more ...format) {
 	}
 	cmd.Flags().VarP(flag, "output", "o", "Output format, one of: "+strings.Join(flag.allowed, ", "))
 	completeFlag(cmd, "output", cobra.FixedCompletions(flag.allowed, cobra.ShellCompDirectiveNoFileComp))
-}
-
-// report is the JSON and YAML of a command that only looks.
-type report[Item any] struct {
-	Items []Item `json:"items"`
-	// Unseen says what could not be listed, and why.
-	Unseen []string `json:"unseen"`
-}
-
-// newReport has empty lists rather than nulls, which jq cannot iterate over.
-func newReport[Item any](items []Item, unseen []string) report[Item] {
-	return report[Item]{append([]Item{}, items...), append([]string{}, unseen...)}
-}
-
-// finding is a report's item for an object in which something was found.
-type finding struct {
-	Target v1alpha1.ObjectReference `json:"target"`
-	Places []string                 `json:"places"`
-}
-
-// warnUnseen tells a reader of text or of a manifest that the result may be incomplete.
-func (p *plugin) warnUnseen(unseen []string) {
-	for _, what := range unseen {
-		p.log.linef("%s %s", yellow("Not seen:"), what)
-	}
 }
 
 // printData writes a value to standard output as JSON or YAML.

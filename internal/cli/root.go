@@ -17,6 +17,7 @@ const (
 	exitOK          = 0
 	exitFailed      = 1
 	exitUsage       = 2
+	exitFound       = 3
 	exitInterrupted = 130
 )
 
@@ -80,12 +81,18 @@ func Main(ctx context.Context, version string, args []string, streams genericioo
 		return exitUsage
 	}
 	for _, err := range unjoin(err) {
-		p.log.linef("%s %s", red("error:"), err)
+		if !errors.Is(err, errFound) {
+			p.log.linef("%s %s", red("error:"), err)
+		}
 	}
-	if errors.As(err, new(usageError)) {
+	switch {
+	case errors.As(err, new(usageError)):
 		return exitUsage
+	case errors.Is(err, errFound):
+		return exitFound
+	default:
+		return exitFailed
 	}
-	return exitFailed
 }
 
 // unjoin takes apart what errors.Join made, so that each error gets a line.

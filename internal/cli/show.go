@@ -106,7 +106,8 @@ func (p *plugin) completeResults(ctx context.Context, client *kube.Client, remov
 	})
 	var missing int
 	if s.Results, missing = status.AllResults(s, records); missing > 0 {
-		p.warnUnseen([]string{fmt.Sprintf("%s: %v", words.Count(missing, "result"), cmp.Or(err, errors.New("no RemovalRecord has them")))})
+		err = cmp.Or(err, errors.New("no RemovalRecord has them"))
+		printUnseen(p.log, []string{fmt.Sprintf("%s: %v", words.Count(missing, "result"), err)})
 	}
 }
 

@@ -7,7 +7,11 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/spf13/cobra"
+	authorizationv1 "k8s.io/api/authorization/v1"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
@@ -53,14 +57,42 @@ func (p *plugin) completeRemoval(removal v1alpha1.Removal) error {
 	return err
 }
 
+// placeSteps moves removals out of the operator's namespace if the user may not create them there.
+func (p *plugin) placeSteps(cmd *cobra.Command, steps []step) []step {
+	steps = slices.Clone(steps)
+	client, err := p.client(cmd)
+	if err != nil || len(steps) == 0 {
+		return steps
+	}
+	// One kind stands for all, since the chart's roles grant them together.
+	allowed, err := client.May(cmd.Context(), authorizationv1.ResourceAttributes{
+		Verb: "create", Group: v1alpha1.GroupVersion.Group, Resource: "resourceremovals", Namespace: p.operatorNamespace,
+	})
+	if allowed || err != nil {
+		return steps
+	}
+	terminating := map[string]bool{}
+	for i, s := range steps {
+		if s.Removal == nil {
+			continue
+		}
+		home := s.Removal.GetTarget().Namespace
+		if _, known := terminating[home]; !known && home != "" {
+			terminating[home] = p.isTerminating(cmd, home)
+		}
+		if home == "" || terminating[home] {
+			steps[i].Comment = append(slices.Clip(s.Comment), "You may not create this where the operator could run it; use: kubectl excise run -f")
+		}
+		s.Removal.SetNamespace(home)
+	}
+	return steps
+}
+
 // yamlLine ends wherever a YAML parser would end a comment.
 var yamlLine = regexp.MustCompile(`[^\n\r\x{85}\x{2028}\x{2029}]*[\n\r\x{85}\x{2028}\x{2029}]`)
 
 // printManifest writes steps to standard output, fit for kubectl apply and for run -f.
 func (p *plugin) printManifest(steps []step) error {
-	if len(steps) == 0 {
-		steps = []step{{Comment: []string{"There is nothing to remove."}}}
-	}
 	var out strings.Builder
 	for i, s := range steps {
 		if i > 0 {

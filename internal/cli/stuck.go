@@ -23,9 +23,9 @@ const (
 )
 
 type stuckOptions struct {
+	lookOptions
 	allNamespaces bool
 	olderThan     string
-	output        format
 }
 
 func (p *plugin) stuckCommand() *cobra.Command {
@@ -51,33 +51,34 @@ way, it sends the write that would finish an object as a server-side dry run.`,
   kubectl excise run -f clear.yaml`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(cmd *cobra.Command, _ []string) error { return p.stuck(cmd, o) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return look(p, cmd, o.lookOptions, func(c *cluster) (report[heldObject], error) { return p.stuck(cmd, c, o) })
+		},
 	}
 	addAllNamespacesFlag(cmd, &o.allNamespaces)
 	cmd.Flags().StringVar(&o.olderThan, "older-than", string(defaultOlderThan), "Leave out what has been terminating for less than this `duration`")
 	completeFlag(cmd, "older-than", cobra.FixedCompletions([]string{"0s", "5m", "1h", "1d"}, cobra.ShellCompDirectiveNoFileComp))
-	addOutputFlag(cmd, &o.output, formatManifest)
+	addLookFlags(cmd, &o.lookOptions)
+	p.addFleetFlags(cmd, &o.lookOptions)
 	return cmd
 }
 
-func (p *plugin) stuck(cmd *cobra.Command, o stuckOptions) error {
+func (p *plugin) stuck(cmd *cobra.Command, c *cluster, o stuckOptions) (r report[heldObject], err error) {
 	olderThan, err := v1alpha1.Duration(o.olderThan).Parse()
 	if err != nil && o.olderThan != "0" {
-		return usagef("--older-than: %w", err)
+		return r, usagef("--older-than: %w", err)
 	}
-	namespace, err := p.namespace(o.allNamespaces)
+	namespace, err := c.namespace(o.allNamespaces)
 	if err != nil {
-		return err
+		return r, err
 	}
-	diagnoser, err := p.diagnoser(cmd)
+	diagnoser, err := p.diagnoser(cmd, c)
 	if err != nil {
-		return err
+		return r, err
 	}
-	p.showScanning()
-	report, err := diagnoser.Stuck(cmd.Context(), namespace, olderThan)
-	p.log.redraw("")
+	found, err := diagnoser.Stuck(cmd.Context(), namespace, olderThan)
 	if err != nil {
-		return err
+		return r, err
 	}
 	scope, where := "-A", "in the cluster"
 	if !o.allNamespaces {
@@ -86,26 +87,29 @@ func (p *plugin) stuck(cmd *cobra.Command, o stuckOptions) error {
 	if o.olderThan != string(defaultOlderThan) {
 		scope += " --older-than " + o.olderThan
 	}
-	err = p.printReport(o.output, report, report.Objects, func() {
-		causes := report.RootCauses()
+	r = reportOf(c, found, found.Objects)
+	r.namespace = namespace
+	r.print = func() {
+		causes := found.RootCauses()
 		for _, cause := range causes {
-			p.printRootCause(cause, "kubectl excise stuck "+scope+" -o manifest")
+			p.printRootCause(c, cause, "kubectl excise stuck "+scope+" -o manifest")
 		}
 		if len(causes) == 0 {
 			p.log.linef("Nothing was seen to be stuck %s.", where)
 		} else {
-			p.log.linef("%s stuck %s, under %s. kubectl excise why TYPE/NAME shows one in full.",
-				words.Count(len(report.Objects), "object"), where, words.Count(len(causes), "cause"))
+			p.log.linef("%s stuck %s, under %s. %s shows one in full.", words.Count(len(found.Objects), "object"), where,
+				words.Count(len(causes), "cause"), c.command("kubectl excise why TYPE/NAME"))
 		}
-	})
-	if report.Younger > 0 {
-		p.log.linef("Left out: %s terminating for less than %s. --older-than 0s shows everything.", words.Count(report.Younger, "object"), o.olderThan)
 	}
-	return err
+	if found.Younger > 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("Left out: %s terminating for less than %s. --older-than 0s shows everything.",
+			words.Count(found.Younger, "object"), o.olderThan))
+	}
+	return r, nil
 }
 
 // printRootCause gives a cause three lines: what it is, what it holds, and what to type.
-func (p *plugin) printRootCause(group *diagnose.RootCause, manifestCommand string) {
+func (p *plugin) printRootCause(c *cluster, group *diagnose.RootCause, manifestCommand string) {
 	cause := group.Causes[0]
 	title, next := subjectOf(cause.Blocker), nextCommand(cause, group.Remedies)
 	several := len(group.Remedies) > 1 && cause.Reason != v1alpha1.ReasonInUse
@@ -126,7 +130,7 @@ func (p *plugin) printRootCause(group *diagnose.RootCause, manifestCommand strin
 	}
 	p.out.linef("%s: %s", bold(title), red(words.Clip(problemOf(cause), problemLength)))
 	p.out.linef("  holds %s for %s: %s", words.Count(len(group.Held), "object"), age(group.Since), describeHeld(group.Held))
-	p.out.linef("  next: %s", green(next))
+	p.out.linef("  next: %s", green(c.command(next)))
 }
 
 // problemOf is a cause without its cure, which every message has after the first semicolon.

@@ -18,7 +18,7 @@ import (
 const alikeShown = 3
 
 func (p *plugin) whyCommand() *cobra.Command {
-	var output format
+	var o lookOptions
 	cmd := &cobra.Command{
 		Use:     "why TYPE/NAME",
 		GroupID: groupFind,
@@ -38,35 +38,38 @@ write that would finish an object as a server-side dry run.`,
   kubectl excise why namespace/staging -o manifest`,
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: p.completeObject,
-		RunE:              func(cmd *cobra.Command, args []string) error { return p.why(cmd, args, output) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return look(p, cmd, o, func(*cluster) (report[heldObject], error) { return p.why(cmd, args) })
+		},
 	}
-	addOutputFlag(cmd, &output, formatManifest)
+	addLookFlags(cmd, &o)
 	return cmd
 }
 
-func (p *plugin) why(cmd *cobra.Command, args []string, output format) error {
-	r, o, err := p.getAnyVersion(cmd, args)
+func (p *plugin) why(cmd *cobra.Command, args []string) (r report[heldObject], err error) {
+	kind, o, err := p.getAnyVersion(cmd, args)
 	if err != nil {
-		return err
+		return r, err
 	}
-	diagnoser, err := p.diagnoser(cmd)
+	diagnoser, err := p.diagnoser(cmd, p.cluster)
 	if err != nil {
-		return err
+		return r, err
 	}
-	p.showScanning()
-	report, err := diagnoser.Why(cmd.Context(), r, o)
-	p.log.redraw("")
+	found, err := diagnoser.Why(cmd.Context(), kind, o)
 	if err != nil {
-		return err
+		return r, err
 	}
 	var items []*diagnose.Node
-	diagnose.Walk(report.Objects, func(n *diagnose.Node) { items = append(items, n) })
-	return p.printReport(output, report, items, func() {
-		t := tree{out: p.out, drawn: map[*diagnose.Node]bool{}, told: map[string]bool{}}
-		top := report.Objects[0]
+	diagnose.Walk(found.Objects, func(n *diagnose.Node) { items = append(items, n) })
+	r = reportOf(p.cluster, found, items)
+	r.namespace, r.harmless = o.Namespace, !o.Terminating()
+	r.print = func() {
+		t := tree{out: p.out, cluster: p.cluster, drawn: map[*diagnose.Node]bool{}, told: map[string]bool{}}
+		top := found.Objects[0]
 		p.out.linef("%s %s", bold(top.Ref()), stateOf(top))
 		t.draw(top, "")
-	})
+	}
+	return r, nil
 }
 
 // getAnyVersion is getObject that gets past a dead conversion webhook.
@@ -102,9 +105,10 @@ func stateOf(n *diagnose.Node) string {
 
 // tree draws each object and tells each cause's details once.
 type tree struct {
-	out   *printer
-	drawn map[*diagnose.Node]bool
-	told  map[string]bool
+	out     *printer
+	cluster *cluster
+	drawn   map[*diagnose.Node]bool
+	told    map[string]bool
 }
 
 // draw prints the branches under a node.
@@ -168,7 +172,7 @@ func (t tree) drawCause(cause *diagnose.Cause, head, rest string) {
 		}
 	}
 	if next != "" && !t.told[next] {
-		t.out.linef("%snext: %s", rest, green(next))
+		t.out.linef("%snext: %s", rest, green(t.cluster.command(next)))
 	}
 	t.told[key], t.told[next] = true, true
 }

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -62,6 +63,8 @@ type Connector struct {
 	rest    *rest.RESTClient
 	limiter *limiter
 	agent   string
+
+	listWorked, listFailed atomic.Bool
 }
 
 // NewConnector prepares impersonated requests, of which concurrency may be active at once.

@@ -102,6 +102,11 @@ func (p *pager) next(ctx context.Context) ([][]byte, error) {
 			defer body.Close()
 			return got.read(io.LimitReader(body, maxPageBytes))
 		})
+		if err == nil {
+			p.client.connector.listWorked.Store(true)
+		} else {
+			p.client.connector.listFailed.Store(true)
+		}
 		switch {
 		case err != nil && got.bytes > maxPageBytes-pageBytes:
 			return nil, Failf(v1alpha1.ReasonTooLarge, "the reply to %s is not in pages, and is over %d MiB; select fewer objects", r, maxPageBytes>>20)

@@ -85,6 +85,8 @@ func findCopiesAndRunManifests(r *reader) {
 	Helm("install", "shop", chart, "-n", shop, "--set", "password="+leaked)
 	Helm("upgrade", "shop", chart, "-n", shop, "--set", "password=rotated")
 	r.runs("kubectl excise find-value")
+	r.saves("retired-token.txt", "in-no-cluster\n")
+	Expect(r.runs("kubectl excise find-value --all-contexts")).To(ContainSubstring(`"unseen": []`))
 
 	previewed, deleted := ConfigMap(shop, "previewed"), ConfigMap(shop, "deleted")
 	r.saves("cleanup/one.yaml", Manifest("ResourceRemoval", shop, "one", "target: {apiVersion: v1, kind: ConfigMap, name: previewed}"))

@@ -66,7 +66,7 @@ var _ = Describe("From the command line", func() {
 		Kubectl("patch", "validatingwebhookconfiguration", hook.GetName(), "--type=json", "-p", `[{"op": "replace", "path": "/webhooks/0/name", "value": "`+domain+`"}]`)
 		Expect(Excise("leftovers", domain).Exits(0).Stdout).
 			To(And(MatchRegexp(`(?m)^ConfigMap %s/x +label:%s/ready$`, ns, domain), mention("would delete 3 objects")))
-		Expect(Excise("leftovers", domain, tenant("view")).Exits(0).Stderr).To(mention("Not seen"))
+		Expect(Excise("leftovers", domain, tenant("view")).Exits(1).Stdout).To(mention("Not seen"))
 
 		ExciseWithInput(Excise("leftovers", domain, "-o", "manifest").Exits(0).Stdout, "run", "-f", "-", "--yes").Exits(0)
 		Expect([]Object{crd, hook}).To(HaveEach(HaveField("Exists()", false)))

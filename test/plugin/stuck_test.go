@@ -144,7 +144,9 @@ var _ = Describe("stuck and why", func() {
 		By("leaving what needs judgement commented out")
 		manifests := map[string]string{}
 		for trouble, namespace := range names {
-			manifests[trouble] = Excise("stuck", "-n", namespace, anyAge, "-o", "manifest").Exits(0).Stdout
+			ran := Excise("stuck", "-n", namespace, anyAge, "-o", "manifest")
+			Expect(ran.Code == 0).To(Equal(Namespace(namespace).Exists()), "it fails only for a namespace that is gone")
+			manifests[trouble] = ran.Stdout
 		}
 		for _, trouble := range []string{"version", "policy", "balancer", "ring", "volume", "node"} {
 			Expect(manifests[trouble]).To(MatchRegexp(`^((#.*|---)\n)+$`), trouble)
@@ -212,14 +214,14 @@ var _ = Describe("stuck and why", func() {
 		audit := AuditFromNow()
 		report := Excise("stuck", "-n", ns, anyAge, editor).Exits(0)
 		Expect(report.Stdout).To(mention("Finalizer test.example.com/hold: set by test-owner", "holds 2 objects"))
-		Expect(strings.Count(report.Stderr, "Not seen: your account may not list")).To(Equal(1))
+		Expect(strings.Count(report.Stdout, "Not seen: your account may not list")).To(Equal(1))
 		Expect(audit.Requests().Writes().Lines()).To(ConsistOf(mention("/held?", "dryRun=All")))
 		Expect(audit.Requests().Where(func(e auditv1.Event) bool { return e.Verb == "list" }).Lines()).To(HaveEach(mention("limit=")))
 		Expect(held.Untouched()).To(BeTrue())
 
 		_, unseen := diagnosed("stuck", "-n", ns, anyAge, viewer)
 		Expect(unseen).To(ContainElements(mention("may not list secrets"), mention("whether admission refuses changes to configmaps")))
-		Expect(Excise("stuck", "-A", anyAge, viewer).Exits(0).Stderr).To(mention("may not list"))
+		Expect(Excise("stuck", "-A", anyAge, viewer).Exits(1).Stdout).To(mention("may not list"))
 
 		manifest := Excise("stuck", "-n", ns, anyAge, "-o", "manifest", editor).Exits(0).Stdout
 		Expect(manifest).To(mention("#     name: a-protected", "Excise will not change it"))
@@ -231,8 +233,8 @@ var _ = Describe("stuck and why", func() {
 		ConfigMap(ns, "live", hold)
 		ConfigMap(ns, "young", hold).Delete()
 		young := Excise("stuck", "-n", ns).Exits(0)
-		Expect(young.Stdout).To(BeEmpty())
-		Expect(young.Stderr).To(And(HavePrefix("Nothing was seen to be stuck"), mention("1 object terminating for less than 5m")))
+		Expect(young.Stderr).To(HavePrefix("Nothing was seen to be stuck"))
+		Expect(young.Stdout).To(HavePrefix("Left out: 1 object terminating for less than 5m"))
 		Expect(Excise("why", "cm/live", "-n", ns).Exits(0).Stdout).To(Equal(fmt.Sprintf("ConfigMap %s/live has not been deleted, and has finalizer test.example.com/hold\n", ns)))
 		Expect(Excise("why", "cm/absent", "-n", ns).Exits(1).Stderr).To(mention("does not exist"))
 		Expect(Excise("stuck", "--older-than", "soon").Exits(2).Stderr).To(mention("--older-than"))

@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
+)
+
+// clustersAtOnce bounds the memory of a look at a fleet.
+const clustersAtOnce = 8
+
+// errFound is exit code 3.
+var errFound = errors.New("something was found")
+
+// lookOptions are the flags of the commands that only read.
+type lookOptions struct {
+	output      format
+	exitCode    bool
+	contexts    []string
+	allContexts bool
+}
+
+func addLookFlags(cmd *cobra.Command, o *lookOptions) {
+	addOutputFlag(cmd, &o.output, formatManifest)
+	cmd.Flags().BoolVar(&o.exitCode, "exit-code", false, "Exit 3 if something was found, else 1 if something was not seen, else 0")
+}
+
+func (p *plugin) addFleetFlags(cmd *cobra.Command, o *lookOptions) {
+	cmd.Flags().StringSliceVar(&o.contexts, "contexts", nil, "Look at the clusters of these kubeconfig `contexts`")
+	cmd.Flags().BoolVar(&o.allContexts, "all-contexts", false, "Look at the cluster of every context in the kubeconfig")
+	cmd.MarkFlagsMutuallyExclusive("contexts", "all-contexts")
+	completeFlag(cmd, "contexts", p.completeContexts)
+}
+
+// look makes a report of each cluster that the flags choose, prints them, and returns what sets the exit code.
+func look[Item any](p *plugin, cmd *cobra.Command, o lookOptions, inspect func(*cluster) (report[Item], error)) error {
+	clusters, err := p.chosenClusters(cmd, o)
+	if err != nil {
+		return err
+	}
+	reports := make([]report[Item], len(clusters))
+	var group errgroup.Group
+	group.SetLimit(clustersAtOnce)
+	p.showScanning()
+	for i, c := range clusters {
+		group.Go(func() error {
+			reports[i] = lookAt(cmd, c, inspect)
+			return nil
+		})
+	}
+	_ = group.Wait() // Each report has its own failure.
+	p.log.redraw("")
+	if err := cmd.Context().Err(); err != nil {
+		return err
+	}
+	if failure := reports[0].failure; errors.As(failure, new(usageError)) {
+		return failure
+	}
+	all := merge(reports)
+	switch {
+	case o.output.isData():
+		err = p.printData(o.output, all)
+	case o.output == formatManifest:
+		err = reports[0].printManifest(p, cmd)
+	default:
+		for _, r := range reports {
+			r.printText(p)
+		}
+	}
+	switch {
+	case err != nil:
+		return err
+	case o.exitCode && len(all.Items) > 0 && !all.harmless:
+		return errors.Join(errFound, all.failure)
+	case o.exitCode && len(all.Unseen) > 0 && all.failure == nil:
+		return errors.New("nothing was found, but not everything was seen")
+	default:
+		return all.failure
+	}
+}
+
+// lookAt keeps a look that saw nothing from passing for one that found nothing.
+func lookAt[Item any](cmd *cobra.Command, c *cluster, inspect func(*cluster) (report[Item], error)) report[Item] {
+	r, err := inspect(c)
+	if err != nil {
+		return report[Item]{cluster: c, failure: err}
+	}
+	r.cluster = c
+	client, err := c.client(cmd)
+	switch {
+	case err != nil:
+		r.failure = err
+	case client.ListedNothing():
+		r.failure = errors.New("nothing could be listed")
+	case r.namespace != "":
+		_, err := client.Get(cmd.Context(), kube.Namespaces, types.NamespacedName{Name: r.namespace}, kube.Detail{})
+		if errors.Is(err, kube.ErrNotFound) {
+			r.failure = fmt.Errorf("namespace %s does not exist", r.namespace)
+		} else if kube.Failed(err, v1alpha1.ReasonAPIUnavailable) {
+			r.addUnseen(fmt.Sprintf("whether namespace %s exists: %s", r.namespace, err))
+		}
+	}
+	return r
+}
+
+// chosenClusters are those of --contexts or --all-contexts, or else the usual one.
+func (p *plugin) chosenClusters(cmd *cobra.Command, o lookOptions) ([]*cluster, error) {
+	if !o.allContexts && len(o.contexts) == 0 {
+		return []*cluster{p.cluster}, nil
+	}
+	if o.output == formatManifest {
+		return nil, usagef("a manifest is for one cluster; with -o manifest use --context")
+	}
+	// These would point every context at one server, or hand one cluster's credentials to the others.
+	for _, flag := range []string{"context", "cluster", "server", "user", "token", "client-certificate", "client-key"} {
+		if cmd.Flags().Changed(flag) {
+			return nil, usagef("--%s is for one cluster; leave it out with --contexts and --all-contexts", flag)
+		}
+	}
+	config, err := p.config().RawConfig()
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	known, names := slices.Sorted(maps.Keys(config.Contexts)), o.contexts
+	if len(known) == 0 {
+		return nil, errors.New("the kubeconfig has no context")
+	} else if o.allContexts {
+		names = known
+	}
+	var clusters []*cluster
+	for i, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, usagef("the kubeconfig has no context %q; it has %s", name, words.Nearest(name, known))
+		}
+		if slices.Index(names, name) == i {
+			clusters = append(clusters, p.clusterOf(name))
+		}
+	}
+	return clusters, nil
+}
+
+// clusterOf is one cluster of several.
+func (p *plugin) clusterOf(context string) *cluster {
+	*p.kubeFlags.Context = context
+	config := p.kubeFlags.ToRawKubeConfigLoader() // It copies the flags.
+	*p.kubeFlags.Context = ""
+	c := p.newCluster(func() clientcmd.ClientConfig { return config })
+	c.context, c.label = &context, context
+	return c
+}
+
+// showScanning tells a terminal why nothing appears yet.
+func (p *plugin) showScanning() {
+	if p.log.terminal {
+		p.log.redraw("Listing every kind...")
+	}
+}

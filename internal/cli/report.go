@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
+)
+
+// report is what a command that only reads has found. Its exported fields are its JSON and YAML.
+type report[Item any] struct {
+	Items []Item `json:"items"`
+	// Unseen says what could not be checked, and why.
+	Unseen []string `json:"unseen"`
+	// Warnings are whatever else a reader should know of the result.
+	Warnings []string `json:"warnings,omitempty"`
+
+	// briefUnseen is Unseen for people.
+	briefUnseen []string
+	// print prints the items for people.
+	print func()
+	// steps are what -o manifest prints.
+	steps []step
+	// namespace is set if the look was confined to one.
+	namespace string
+	// harmless is true if the items are not something found, in the sense of --exit-code.
+	harmless bool
+
+	cluster *cluster
+	// failure is why the look cannot be trusted at all.
+	failure error
+}
+
+// newReport has empty lists rather than nulls, which jq cannot iterate over.
+func newReport[Item any](items []Item, gaps []inventory.Gap) report[Item] {
+	return report[Item]{
+		Items:       append([]Item{}, items...),
+		Unseen:      append([]string{}, inventory.Unseen(gaps, false)...),
+		briefUnseen: inventory.Unseen(gaps, true),
+	}
+}
+
+func (r *report[Item]) addUnseen(what string) {
+	r.Unseen, r.briefUnseen = append(r.Unseen, what), append(r.briefUnseen, what)
+}
+
+// finding is a report's item for an object in which something was found.
+type finding struct {
+	// Context is the cluster's label.
+	Context string                   `json:"context,omitempty"`
+	Target  v1alpha1.ObjectReference `json:"target"`
+	Places  []string                 `json:"places"`
+}
+
+// merge makes one report of those of several clusters.
+func merge[Item any](reports []report[Item]) report[Item] {
+	all := newReport[Item](nil, nil)
+	for _, r := range reports {
+		prefix := ""
+		if r.cluster.label != "" {
+			prefix = "context " + r.cluster.label + ": "
+		}
+		all.Items, all.harmless = append(all.Items, r.Items...), r.harmless
+		for _, what := range r.Unseen {
+			all.Unseen = append(all.Unseen, prefix+what)
+		}
+		for _, warning := range r.Warnings {
+			all.Warnings = append(all.Warnings, prefix+warning)
+		}
+		if r.failure != nil {
+			all.Unseen = append(all.Unseen, prefix+r.failure.Error())
+			all.failure = errors.Join(all.failure, fmt.Errorf("%s%w", prefix, r.failure))
+		}
+	}
+	return all
+}
+
+func (r report[Item]) printText(p *plugin) {
+	unseen := r.briefUnseen
+	if r.cluster.label != "" {
+		p.out.linef("%s", bold("Context "+r.cluster.label))
+		defer p.out.linef("")
+		if r.failure != nil {
+			unseen = append(slices.Clip(unseen), r.failure.Error())
+		}
+	}
+	if r.failure == nil || len(r.Items) > 0 {
+		r.print()
+	}
+	for _, warning := range r.Warnings {
+		p.out.linef("%s", warning)
+	}
+	printUnseen(p.out, unseen)
+}
+
+// printManifest prints nothing for a look that failed with nothing to show, so that run -f - fails too.
+func (r report[Item]) printManifest(p *plugin, cmd *cobra.Command) error {
+	// Standard output is usually piped, so the person at the terminal is told too.
+	for _, warning := range r.Warnings {
+		p.log.linef("%s", warning)
+	}
+	printUnseen(p.log, r.briefUnseen)
+	if r.failure != nil && len(r.steps) == 0 {
+		return nil
+	}
+	notes := slices.Clone(r.Warnings)
+	for _, what := range r.briefUnseen {
+		notes = append(notes, "Not seen: "+what)
+	}
+	switch {
+	case r.failure != nil:
+		notes = append(notes, "Not seen: "+r.failure.Error())
+	case len(r.steps) == 0 && len(r.Items)+len(r.Unseen) == 0:
+		notes = append(notes, "There is nothing to remove.")
+	case len(r.steps) == 0:
+		notes = append(notes, "No removal is offered for what was seen.")
+	}
+	steps := p.placeSteps(cmd, r.steps)
+	if len(steps) == 0 {
+		steps = []step{{Comment: notes}}
+	} else {
+		steps[0].Comment = slices.Concat(notes, steps[0].Comment)
+	}
+	return p.printManifest(steps)
+}
+
+func printUnseen(to *printer, unseen []string) {
+	for _, what := range unseen {
+		to.linef("%s %s", yellow("Not seen:"), what)
+	}
+}
