@@ -203,12 +203,17 @@ type Result struct {
 	// +kubebuilder:validation:MaxLength=2048
 	Message string `json:"message,omitempty"`
 
-	// approved is all that a run with expectPlan may do to the object: what it takes off, and "(delete)".
+	// approved is what a run with expectPlan may do to the object: what it takes off, and "(delete)".
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=128
 	// +kubebuilder:validation:items:MaxLength=512
 	Approved []string `json:"approved,omitempty"`
+
+	// approvedDigest stands for the whole of approved, when that has room only for the first few.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	ApprovedDigest string `json:"approvedDigest,omitempty"`
 
 	// removed lists the finalizers, keys or fields that went; in a dry run, those that would go.
 	// +optional

@@ -79,7 +79,7 @@ func (e *Executor) sendBackedUp(ctx context.Context, s *Subject, step Step, insi
 		return e.send(ctx, s, step)
 	}
 	err = e.Keeper.Keep(ctx, w, func() (err error) {
-		if report, err = e.send(ctx, s, step); report != nil && !s.Begun() {
+		if report, err = e.send(ctx, s, step); report != nil && !s.Touched() {
 			return kube.ErrNotFound // Someone else deleted it, which is not for a restore to undo.
 		}
 		return err
@@ -114,7 +114,7 @@ func (e *Executor) replace(ctx context.Context, s *Subject, step Step) (*kube.Ob
 	}
 	reply, err := e.Replacer.Replace(ctx, s.Object, step.Patch, e.DryRun)
 	if failure, ok := errors.AsType[*kube.Failure](err); ok && failure.Unsure && !e.DryRun {
-		s.Replacing = true
+		s.Progress = Replacing
 	}
 	return reply, err
 }
@@ -122,7 +122,7 @@ func (e *Executor) replace(ctx context.Context, s *Subject, step Step) (*kube.Ob
 // FinishReplacing sees to an immutable Secret whose replacement may have been broken off, before that is taken to be
 // gone. It returns a report if a new Secret stands in its place without the keys.
 func (e *Executor) FinishReplacing(ctx context.Context, s *Subject) (*Report, error) {
-	if e.Replacer == nil || e.DryRun || (!s.Replacing && !s.Unsure) || s.Object.Name == "" {
+	if e.Replacer == nil || e.DryRun || !s.Unsure() || s.Object.Name == "" {
 		return nil, nil
 	}
 	// A DELETE that an earlier process sent can land after this one has looked at the staged copies.

@@ -107,6 +107,9 @@ const DeleteEffect = "(delete)"
 // HasWork reports whether there is anything to write or to wait for.
 func (c Change) HasWork() bool { return len(c.Steps) > 0 || c.AwaitEnd }
 
+// MaySkip reports whether ifInUse: Skip has a say in the change.
+func (c Change) MaySkip() bool { return len(c.Steps) > 0 && c.Steps[0].IfInUse == v1alpha1.InUseSkip }
+
 // Effects returns, sorted, all that the change would take off the object, with DeleteEffect for a delete.
 func (c Change) Effects() []string {
 	var effects []string

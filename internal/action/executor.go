@@ -3,7 +3,6 @@ package action
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/go-logr/logr"
 
@@ -33,8 +32,8 @@ type Executor struct {
 }
 
 // Detail is how much of an object to ask for.
-func (e *Executor) Detail(r kube.Resource, inside bool) kube.Detail {
-	if inside {
+func (e *Executor) Detail(r kube.Resource, role Role) kube.Detail {
+	if role != Target {
 		return e.Planner.Detail(r)
 	}
 	return e.Planner.Detail(r).With(e.Selecting)
@@ -52,10 +51,13 @@ func (e *Executor) Apply(ctx context.Context, s *Subject, c Change, inside *Cont
 	report, err := e.perform(ctx, s, c.Steps[0], inside)
 	if errors.Is(err, errOccupied) {
 		report, err = e.occupied(ctx, s, c, c.Steps[0], inside)
-		s.awaited = s.awaited || c.AwaitEnd
+		if c.AwaitEnd {
+			s.Progress = Awaited
+		}
 	}
-	if failure, ok := errors.AsType[*kube.Failure](err); ok && !failure.Unsure && failure.Reason != v1alpha1.ReasonAPIUnavailable {
-		s.Unsure = false // The work is still to do and is refused, so no earlier write did it.
+	failure, ok := errors.AsType[*kube.Failure](err)
+	if ok && !failure.Unsure && failure.Reason != v1alpha1.ReasonAPIUnavailable && s.Unsure() {
+		s.Progress = Untouched // The work is still to do and is refused, so no earlier write did it.
 	}
 	return report, err
 }
@@ -69,7 +71,7 @@ func (e *Executor) Blocked(ctx context.Context, s *Subject, err error) *Report {
 }
 
 func (e *Executor) await(ctx context.Context, s *Subject, c Change, inside *Contents) (*Report, error) {
-	s.awaited = true
+	s.Progress = Awaited
 	if !c.Contents {
 		s.diagnosis = e.Diagnoser.Examine(ctx, *s.Resource, s.Object, s.diagnosis)
 		return s.held(s.diagnosis).Note(c.Kept), nil
@@ -105,8 +107,8 @@ func (e *Executor) perform(ctx context.Context, s *Subject, step Step, inside *C
 	}
 	report, err := e.sendBackedUp(ctx, s, step, inside)
 	if failure, ok := errors.AsType[*kube.Failure](err); ok && failure.Unsure && !e.DryRun {
-		s.SureAt = time.Time{}
-		s.Unsure, s.unconfirmed, s.Warnings = true, union(s.unconfirmed, step.Taking), union(s.Warnings, step.Warnings)
+		s.Progress = max(s.Progress, ReplyLost)
+		s.unconfirmed, s.Warnings = union(s.unconfirmed, step.Taking), union(s.Warnings, step.Warnings)
 		e.logChange(s, "Lost the reply to a write", "cause", failure.Message)
 	}
 	return report, err
@@ -138,7 +140,8 @@ func (e *Executor) edit(ctx context.Context, s *Subject, step Step) (*Report, er
 		s.Warnings = union(s.Warnings, step.Warnings)
 	}
 	if !e.DryRun {
-		if s.Removed = union(s.Removed, taken); !step.Replaces { // The run knows a Secret by its old uid.
+		s.Removed = union(s.Removed, taken)
+		if !step.Replaces { // The run knows a Secret by its old uid.
 			s.Object = reply
 		}
 		if len(taken) > 0 {
@@ -162,7 +165,7 @@ func (e *Executor) edit(ctx context.Context, s *Subject, step Step) (*Report, er
 }
 
 func (e *Executor) sendEdit(ctx context.Context, s *Subject, step Step) (*kube.Object, error) {
-	detail := e.Detail(*s.Resource, s.Inside)
+	detail := e.Detail(*s.Resource, s.Role)
 	if step.Verb == Finalize {
 		return e.Client.Finalize(ctx, s.Object, step.Taking, detail, e.DryRun)
 	}

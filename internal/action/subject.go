@@ -16,14 +16,40 @@ import (
 	"excise.dev/excise/internal/words"
 )
 
+// Role is how an object came into a run.
+type Role int8
+
+// The roles. UnconvertibleContent is inside a container, and Kubernetes cannot read it to delete it.
+const (
+	Target Role = iota
+	Content
+	UnconvertibleContent
+)
+
+// Progress is how far a write got of which no reply was seen. Removed and Deletion have those that were seen to land.
+type Progress int8
+
+// The stages of progress. From Inherited on, a write may have landed.
+const (
+	Untouched Progress = iota
+	// Awaited was seen terminating by a removal that waits for its end.
+	Awaited
+	// Inherited comes from a process that has ended, and has not been read since.
+	Inherited
+	// Landing was read without that process's write, which may still be on its way.
+	Landing
+	ReplyLost
+	// Replacing is an immutable Secret that may have been deleted, and not yet created again.
+	Replacing
+)
+
 // Subject is one object, and what has been done to it so far.
 type Subject struct {
 	Resource *kube.Resource
 	// Object is the latest version seen. If Stale, it must be read before it is judged.
 	Object *kube.Object
 	Stale  bool
-	// Inside is true for the contents of a container, and Unconvertible for those that Kubernetes cannot delete.
-	Inside, Unconvertible bool
+	Role   Role
 	// Owners is set for a planner that looks them up.
 	Owners *OwnerFacts
 
@@ -32,15 +58,9 @@ type Subject struct {
 	Warnings []string
 	// ChangedEarlier is true when another process stored Removed.
 	ChangedEarlier bool
-	// Unsure is true when a write may have landed unseen: its reply was lost, or its process has ended.
-	Unsure bool
-	// Replacing is true when an immutable Secret may have been deleted, and not yet created again.
-	Replacing bool
-	// SureAt, if set, is when such a write would have landed by, as the object has been seen without it.
-	SureAt time.Time
-
-	// awaited is true once the object was seen terminating by a removal that waits for its end.
-	awaited bool
+	Progress       Progress
+	// landsBy is when Landing ends.
+	landsBy time.Time
 	// unconfirmed are the names that writes with a lost reply would have removed.
 	unconfirmed []string
 	diagnosis   *diagnose.Diagnosis
@@ -82,8 +102,26 @@ func (s *Subject) Item() inventory.Item {
 // Changed reports whether a write was seen to land.
 func (s *Subject) Changed() bool { return len(s.Removed) > 0 || s.Deletion != nil }
 
-// Begun reports whether finding the work done is to the removal's credit.
-func (s *Subject) Begun() bool { return s.Changed() || s.Unsure || s.awaited }
+// Unsure reports whether a write may have landed unseen.
+func (s *Subject) Unsure() bool { return s.Progress >= Inherited }
+
+// Touched reports whether the removal has written to the object, may have, or waits for its end. If the work is then
+// found done, the object counts as changed.
+func (s *Subject) Touched() bool { return s.Changed() || s.Progress != Untouched }
+
+// ExpectUntil notes that the object was read without the write of an earlier process, which has until then to land.
+func (s *Subject) ExpectUntil(landsBy time.Time) {
+	if s.Progress == Inherited {
+		s.Progress, s.landsBy = Landing, landsBy
+	}
+}
+
+// StopExpecting ends that time, if it has passed.
+func (s *Subject) StopExpecting(now time.Time) {
+	if s.Progress == Landing && now.After(s.landsBy) {
+		s.Progress = Untouched
+	}
+}
 
 // Surveyed is when the object's surroundings were last searched for what holds it, or zero.
 func (s *Subject) Surveyed() time.Time {
@@ -155,7 +193,7 @@ func (s *Subject) Gone(otherwise v1alpha1.Outcome) *Report {
 		r = s.report(v1alpha1.OutcomeDeleted, fmt.Sprintf("Removed %s from %s, which is now gone", words.List(s.Removed), s.Ref()))
 	case s.Deletion != nil:
 		r = s.report(v1alpha1.OutcomeDeleted, "Deleted "+s.Ref().String())
-	case s.Begun():
+	case s.Touched():
 		r = s.report(v1alpha1.OutcomeDeleted, s.Ref().String()+" is gone")
 	case otherwise == v1alpha1.OutcomeReplaced:
 		r = s.Report(otherwise, "", "the object that was meant is gone")

@@ -152,8 +152,8 @@ func (p *plugin) runApproved(ctx context.Context, user *kube.Client, documents [
 func describeApproval(runs []*localRun) string {
 	deleted := map[types.UID]bool{}
 	for _, r := range runs {
-		for uid, effects := range r.approved {
-			deleted[uid] = deleted[uid] || slices.Contains(effects, action.DeleteEffect)
+		for uid, approval := range r.approved {
+			deleted[uid] = deleted[uid] || slices.Contains(approval.Effects, action.DeleteEffect)
 		}
 	}
 	deletes := 0
@@ -177,7 +177,7 @@ func printPreviews(out *printer, previews []*localRun) {
 	for _, r := range previews {
 		shown, approval := r.status().DeepCopy(), r.run.Approval()
 		for i, result := range shown.Results {
-			if effects := approval[result.Target.UID]; result.Outcome == v1alpha1.OutcomeBlocked && len(effects) > 0 {
+			if effects := approval[result.Target.UID].Effects; result.Outcome == v1alpha1.OutcomeBlocked && len(effects) > 0 {
 				shown.Results[i].Warnings = append(shown.Results[i].Warnings, "it is tried all the same; if its way is clear by then, it will "+describeEffects(effects))
 			}
 		}

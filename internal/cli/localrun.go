@@ -19,12 +19,12 @@ type localRun struct {
 	manifest.Document
 	run *engine.Run
 	// approved, if not nil, is all that the run may do.
-	approved map[types.UID][]string
+	approved map[types.UID]engine.Approval
 	// snapshot is the latest, and stale one from before the engine was last started.
 	snapshot, stale *engine.Snapshot
 }
 
-func newLocalRun(d manifest.Document, preview bool, approved map[types.UID][]string) (*localRun, error) {
+func newLocalRun(d manifest.Document, preview bool, approved map[types.UID]engine.Approval) (*localRun, error) {
 	removal, ok := d.Removal.DeepCopyObject().(v1alpha1.Removal)
 	if !ok {
 		return nil, fmt.Errorf("a copy of %T is not a removal", d.Removal)

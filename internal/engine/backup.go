@@ -95,7 +95,7 @@ func (s *session) sparesStaged(ctx context.Context, o *kube.Object) (string, err
 }
 
 // expect tells the backup of the planned objects that are due now.
-func (v *survey) expect() {
+func (v *planning) expect() {
 	var due []*action.Subject
 	for _, seen := range v.objects {
 		if v.keeper != nil && seen.report == nil && !seen.due.After(v.Clock.Now()) {

@@ -88,7 +88,8 @@ func (d *flapDetector) taken(marks []mark, now time.Time) {
 			d.history[m] = &flap{}
 		}
 		f := d.history[m]
-		if f.last = now; f.first.IsZero() {
+		f.last = now
+		if f.first.IsZero() {
 			f.first = now
 		}
 	}
@@ -115,7 +116,8 @@ func (d *flapDetector) seen(marks []mark, o *kube.Object, now time.Time) (until 
 		}
 		// A controller's older objects are no returns. A creationTimestamp is cut to seconds.
 		if !f.first.IsZero() && !back.Before(f.first.Truncate(time.Second)) {
-			if f.first, f.returns = (time.Time{}), f.returns+1; back.Sub(f.last) > within {
+			f.first, f.returns = time.Time{}, f.returns+1
+			if back.Sub(f.last) > within {
 				f.returns = 0
 			}
 			if f.returns >= flapRounds {
@@ -127,6 +129,24 @@ func (d *flapDetector) seen(marks []mark, o *kube.Object, now time.Time) (until 
 		}
 	}
 	return until, flapping
+}
+
+// mayFlap reports whether an object is new work of a standing rule, and so may be something that has come back.
+func (w *worker) mayFlap(t *task) bool {
+	return t.following == watched && !t.Touched() && !w.spec.DryRun
+}
+
+// checkFlaps holds back a change to something that keeps coming back.
+func (w *worker) checkFlaps(ctx context.Context, s *action.Subject, d decision, justRead bool) (decision, error) {
+	marks := marksOf(s, d.change)
+	if w.flaps.knows(marks) && !justRead {
+		return d, kube.ErrStale // A watch can still show what was taken a moment ago.
+	}
+	until, flapping := w.flaps.seen(marks, s.Object, w.Clock.Now())
+	if !until.IsZero() {
+		d.verdict, d.finding = wait, finding{report: w.contested(ctx, s, d.change, flapping, until), due: until, writes: true}
+	}
+	return d, nil
 }
 
 // contested reports an object that is left alone for a while, and names the other side of the fight.

@@ -25,6 +25,22 @@ const (
 	done
 )
 
+// following is how a run learns of changes to an object.
+type following int8
+
+const (
+	// polled is read again from time to time.
+	polled following = iota
+	// triggered is polled rarely, since a trigger was in place before it was last synced.
+	triggered
+	// watched has a source that tells of every change.
+	watched
+	// throughContainer is seen at each look into its container.
+	throughContainer
+	// orphaned was inside a container that has left the run.
+	orphaned
+)
+
 // finding is what a source or a worker has made of an object.
 type finding struct {
 	// report is nil when there is nothing to tell but that the object waits.
@@ -44,17 +60,12 @@ type object struct {
 	since time.Time
 	// next is when it is synced again, and started when work was first tried; zero while it is dormant.
 	next, started time.Time
-	// watched is true while the source tells of every change to the object, so that it need not be polled.
-	watched bool
-	// armed is true if an alarm was in place before its last turn.
-	armed bool
-	// tried is true once it has had a turn, until there is cause to read it again.
-	tried bool
-	// approved, if not nil, is all that may be done to it.
-	approved []string
-
-	// family is set on a container that has contents in the run, and on those.
-	*family
+	following     following
+	// approved, if set, is all that may be done to it.
+	approved *Approval
+	// container is set on one that has contents in the run, and membership on those.
+	container *container
+	membership
 	placement
 	// entry is one more than the object's index in the plan, or zero; recordedIn is the first snapshot that has it.
 	entry      int
@@ -68,10 +79,10 @@ func (o *object) transition(f finding, synced bool, now time.Time) {
 	waits := ClassOf(outcome) == Underway
 	if !synced {
 		switch {
-		case o.retrying() && (waits || o.Begun()), o.outcome() == v1alpha1.OutcomePlanned && waits:
+		case o.retrying() && (waits || o.Touched()), o.outcome() == v1alpha1.OutcomePlanned && waits:
 			// An object that changes all the time must not turn slow retries, or one preview, into a stream of writes.
 			return
-		case o.Begun():
+		case o.Touched():
 			o.next = now
 			return
 		}
@@ -116,12 +127,10 @@ func (o *object) protected() bool {
 
 func (o *object) retrying() bool { return o.phase == blocked && !o.protected() }
 
-// followed reports whether the run hears of changes to the object: from a watch, or from looking into its container.
-func (o *object) followed() bool {
-	return o.watched || (o.Inside && !o.orphaned && (o.container == nil || o.container.phase != done))
-}
+// followed reports whether the run hears of changes to the object without reading it.
+func (o *object) followed() bool { return o.following == watched || o.following == throughContainer }
 
-// begins reports whether the object's next turn would be the first change to it.
+// begins reports whether the object's next sync would be the first change to it.
 func (o *object) begins() bool {
 	return o.writes && !o.Changed() && (o.phase == pending || o.phase == blocked)
 }
@@ -138,15 +147,15 @@ func (o *object) result(now time.Time) v1alpha1.Result {
 		report = o.Report(v1alpha1.OutcomeWaiting, v1alpha1.ReasonProgressing, "waiting for its turn")
 	}
 	result := report.Result
-	result.Approved = o.approved
+	o.approved.store(&result)
 	return result
 }
 
 // deadline is when the object makes the removal Stalled.
 func (o *object) deadline(d Deadlines) time.Time {
 	due := Later(o.started, o.due)
-	if o.family != nil {
-		due = Later(due, o.contentsDue)
+	if o.container != nil {
+		due = Later(due, o.container.lastDue)
 	}
 	switch {
 	case o.report == nil || o.phase == dormant || o.phase >= spared:
@@ -162,7 +171,7 @@ func (o *object) deadline(d Deadlines) time.Time {
 	}
 }
 
-// nextSync is when the object needs its next turn, if nothing is heard of it before.
+// nextSync is when the object needs its next sync, if nothing is heard of it before.
 func (o *object) nextSync(d Deadlines, origin, now time.Time) time.Time {
 	waiting, polls := o.due.After(now), o.report != nil && o.report.Polls
 	backoff := Polling
@@ -175,18 +184,19 @@ func (o *object) nextSync(d Deadlines, origin, now time.Time) time.Time {
 		backoff = Retrying
 	case o.phase == spared && polls:
 		backoff = Checking
-	case o.phase == spared || (o.phase == dormant && (o.watched || o.Inside)):
+	case o.phase == spared || (o.phase == dormant && o.followed()):
 		return Never
-	case (o.watched || o.Inside) && waiting:
+	case o.followed() && waiting:
 		return o.due
-	case o.watched && !polls:
-		// One more turn at the deadline gives the stall a current diagnosis.
+	case o.following == watched && !polls:
+		// One more sync at the deadline gives the stall a current diagnosis.
 		if deadline := o.deadline(d); deadline.After(now) {
 			return deadline
 		}
 		backoff = Checking
-	case o.armed && !polls:
-		if backoff = Idle; o.phase == terminating && o.report.OnlyFinalizers() {
+	case o.following == triggered && !polls:
+		backoff = Idle
+		if o.phase == terminating && o.report.OnlyFinalizers() {
 			backoff = Quiet
 		}
 		return Sooner(backoff.Next(origin, o.since, now), firstAfter(now, o.due, o.deadline(d)))

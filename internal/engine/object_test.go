@@ -48,8 +48,14 @@ func TestTransitions(t *testing.T) {
 	for _, from := range findings {
 		for _, to := range findings {
 			for variant := range 8 {
-				watched, synced, begun := variant&1 != 0, variant&2 != 0, variant&4 != 0
-				o := &object{watched: watched, next: Never, Subject: action.Subject{Unsure: begun}}
+				watches, synced, begun := variant&1 != 0, variant&2 != 0, variant&4 != 0
+				o := &object{next: Never}
+				if watches {
+					o.following = watched
+				}
+				if begun {
+					o.Progress = action.ReplyLost
+				}
 				if o.transition(from.finding, true, epoch); o.phase == done {
 					continue
 				}
@@ -57,7 +63,7 @@ func TestTransitions(t *testing.T) {
 				o.transition(to.finding, synced, now)
 
 				want, evidence, next := to.polled, to.finding, Never
-				if watched {
+				if watches {
 					want = to.watched
 				}
 				keepsItsTime := (from.name == "refused" && (to.waits || begun)) || (from.name == "previewed" && to.waits)
@@ -72,7 +78,7 @@ func TestTransitions(t *testing.T) {
 					since = epoch
 				}
 				NewWithT(t).Expect([]any{o.phase, o.finding, o.since, o.next}).To(Equal([]any{want, evidence, since, next}),
-					"from %s by %s, watched %t, synced %t, begun %t", from.name, to.name, watched, synced, begun)
+					"from %s by %s, watched %t, synced %t, begun %t", from.name, to.name, watches, synced, begun)
 			}
 		}
 	}

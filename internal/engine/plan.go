@@ -28,7 +28,7 @@ type plan struct {
 	nothing string
 	// A sealed plan takes in no more contents, and holds each object to the effects that it had, or that approval gives.
 	sealed, complete bool
-	approval         map[types.UID][]string
+	approval         map[types.UID]Approval
 
 	// changedIn has, for each page, the first snapshot that shows its latest change.
 	changedIn []int64
@@ -45,7 +45,7 @@ func (p *plan) admits(uid types.UID) bool {
 	return !p.known[uid] && (!p.sealed || !p.complete) && (p.approval == nil || approved)
 }
 
-func (p *plan) add(o *object, effects []string, serial int64) {
+func (p *plan) add(o *object, approved Approval, serial int64) {
 	if p == nil {
 		return
 	}
@@ -59,18 +59,21 @@ func (p *plan) add(o *object, effects []string, serial int64) {
 	}
 	p.changedIn[len(p.changedIn)-1] = serial
 	if p.approval != nil {
-		effects = p.approval[o.Object.UID]
+		approved = p.approval[o.Object.UID]
 	}
 	if p.sealed {
-		o.approved = append([]string{}, effects...)
+		o.approved = &approved
 	}
-	if !o.Inside {
+	if o.Role == action.Target {
 		p.openTargets++
 	}
 }
 
 func (p *plan) changed(o *object, before finding, serial int64) {
-	if p != nil && before.report != o.report && (before.report == nil || o.report == nil || !reflect.DeepEqual(before.report.Result, o.report.Result)) {
+	if p == nil || before.report == o.report {
+		return
+	}
+	if before.report == nil || o.report == nil || !reflect.DeepEqual(before.report.Result, o.report.Result) {
 		p.changedIn[(o.entry-1)/PageSize] = serial
 	}
 }
@@ -99,8 +102,9 @@ func (r *Run) adopt(p *plan, objects []*observation) {
 	case p.targets > int(r.spec.MaxTargets):
 		r.failure, r.abandoned = tooMany(r.spec, p.targets, false), true
 	case expected != "" && expected != p.digest:
-		r.failure, r.abandoned = kube.Failf(v1alpha1.ReasonPlanChanged, "the plan is not the one that was approved, so nothing is changed: "+
-			"its digest is %s, and expectPlan is %s; preview it again with dryRun and without expectPlan", p.digest, expected), true
+		r.abandoned = true
+		r.failure = kube.Failf(v1alpha1.ReasonPlanChanged, "the plan is not the one that was approved, so nothing is changed: "+
+			"its digest is %s, and expectPlan is %s; preview it again with dryRun and without expectPlan", p.digest, expected)
 	}
 	if r.abandoned {
 		r.refused = p
@@ -112,7 +116,8 @@ func (r *Run) adopt(p *plan, objects []*observation) {
 	for i, seen := range objects {
 		objects[i] = nil // A large plan is not held twice.
 		o := &object{Subject: seen.Subject}
-		if p.add(o, seen.effects, r.serial+1); Settled(seen.outcome()) {
+		p.add(o, seen.approval(), r.serial+1)
+		if Settled(seen.outcome()) {
 			o.approved = nil
 		}
 		r.open[seen.Object.UID] = o
@@ -122,33 +127,6 @@ func (r *Run) adopt(p *plan, objects []*observation) {
 		}
 	}
 	p.complete = true
-}
-
-// Approval returns what a preview would do to each object, for Config.Approved. An object whose write was
-// refused is among them, since its way may be clear by the time of the real run.
-func (r *Run) Approval() map[types.UID][]string {
-	approval := map[types.UID][]string{}
-	if planner, err := plannerOf(r.config.Removal); r.plan != nil && err == nil {
-		for _, o := range r.plan.entries {
-			if o.outcome() == v1alpha1.OutcomePlanned {
-				approval[o.report.Target.UID] = o.report.Effects
-			} else if o.retrying() {
-				approval[o.Object.UID] = planner.Plan(&o.Subject).Effects()
-			}
-		}
-	}
-	return approval
-}
-
-// openApproval returns what a sealed plan may still do.
-func (p *plan) openApproval() map[types.UID][]string {
-	approval := map[types.UID][]string{}
-	for _, o := range p.entries {
-		if o.phase != done {
-			approval[o.Object.UID] = o.approved
-		}
-	}
-	return approval
 }
 
 // Results returns the result of every object in the plan, sorted.
@@ -167,102 +145,4 @@ func resultsOf(objects []*object, now time.Time) []v1alpha1.Result {
 		results[i] = o.result(now)
 	}
 	return results
-}
-
-// Checkpoint is what an earlier process stored of a run.
-type Checkpoint struct {
-	Target, Digest string
-	Warnings       []string
-	// Results has one for each object that is known: in a plan all that are open, and those settled that have a name.
-	// An open one may lack its name.
-	Results []v1alpha1.Result
-	// Changed and Unchanged count the settled objects that have no result.
-	Changed, Unchanged int64
-	// Planned is true if Results are a plan, and Recorded if pages in their order are stored.
-	Planned, Recorded bool
-	// Suspended is true if no write has been started since it was stored.
-	Suspended bool
-	// Failure is why a run had no plan yet.
-	Failure *kube.Failure
-}
-
-// lastChance is how long after its timeout a run without a plan may be taken up again.
-const lastChance = 5 * time.Second
-
-func (r *Run) restore(c *Checkpoint, now time.Time) {
-	r.target, r.warnings, r.publishAt = c.Target, c.Warnings, Never
-	if c.Planned || r.standing() {
-		r.queue.quietUntil = now.Add(time.Minute)
-	}
-	Count(&r.tally.summary, v1alpha1.OutcomeRemoved, c.Changed)
-	Count(&r.tally.summary, v1alpha1.OutcomeSkipped, c.Unchanged)
-	if !c.Planned {
-		for _, result := range slices.Backward(c.Results) {
-			r.tally.add(&object{finding: finding{report: &action.Report{Result: result}}}, true)
-		}
-		// A run whose timeout ran out while no process had it must not fire on whatever has appeared since.
-		if c.Failure != nil && now.After(r.deadlines.ForWaiting(time.Time{}).Add(lastChance)) {
-			r.failure, r.abandoned = c.Failure, true
-		}
-		return
-	}
-	r.plan = &plan{digest: c.Digest, sealed: r.spec.ExpectPlan != ""}
-	planner, _ := plannerOf(r.config.Removal) // Its failure is the source's to tell.
-	contents := planner != nil && planner.Traits().Contents
-	if !contents { // Contents do not count, and without their results cannot be told from containers.
-		r.plan.targets = int(c.Changed)
-	}
-	kinds := map[[2]string]*kube.Resource{}
-	for _, result := range c.Results {
-		key := [2]string{result.Target.APIVersion, result.Target.Kind}
-		if kinds[key] == nil {
-			kinds[key] = kube.Unresolved(key[0], key[1])
-		}
-		o := restored(result, kinds[key], r.deadlines.Since)
-		if o.Inside = contents && result.Target.Name != "" && !o.Resource.IsContainer(); o.Inside {
-			o.family = &family{hold: unseenInside}
-		} else if ClassOf(result.Outcome) != Unchanged {
-			r.plan.targets++
-		}
-		o.Unsure = o.Unsure && (!c.Suspended || o.report != nil)
-		r.plan.add(o, result.Approved, 0)
-		if o.phase == done {
-			r.tally.add(o, false)
-			r.plan.openTargets -= countOf(!o.Inside)
-		} else {
-			r.open[result.Target.UID] = o
-		}
-	}
-	r.plan.complete, r.plan.waiting = true, len(r.plan.entries)
-	for _, o := range r.open {
-		if o.Inside && r.plan.openTargets == 0 {
-			o.orphaned = true
-		}
-	}
-	for page := range r.plan.changedIn {
-		r.plan.changedIn[page] = int64(countOf(!c.Recorded))
-	}
-}
-
-func countOf(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
-}
-
-// restored returns an object as a stored result shows it. Unless it was being refused, a write may have landed since.
-func restored(result v1alpha1.Result, r *kube.Resource, since time.Time) *object {
-	ref := result.Target
-	o := &object{Subject: action.Subject{
-		Resource: r, Object: &kube.Object{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}, Stale: true,
-		Removed: result.Removed, Deletion: result.Deletion, Warnings: result.Warnings, ChangedEarlier: len(result.Removed) > 0,
-		SureAt: Never, Unsure: result.Outcome != v1alpha1.OutcomeBlocked || result.Reason == v1alpha1.ReasonAPIUnavailable,
-	}}
-	f := finding{writes: result.Outcome == v1alpha1.OutcomeBlocked && result.Reason != v1alpha1.ReasonProtected}
-	if result.Outcome != v1alpha1.OutcomeWaiting {
-		f.report, o.started = &action.Report{Result: result}, since
-	}
-	o.transition(f, true, since)
-	return o
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/action"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -25,11 +26,11 @@ const (
 
 // placement is the queue's part of an object.
 type placement struct {
-	enqueued place
+	place place
 	// index is its position among the timers, and ticket tells its present entry in a line from earlier ones.
 	index, ticket int32
-	// counted is true while it counts toward maxTargets.
-	counted bool
+	// counted is true while it counts toward maxTargets, and tried from a sync until there is cause to read it again.
+	counted, tried bool
 	// news is what was seen of it while a worker had it.
 	news *observation
 }
@@ -38,9 +39,9 @@ type placement struct {
 type queue struct {
 	origin time.Time
 	timers timers
-	// lookUps are read together. Of the others, limited wait for maxTargets and maxPerMinute; paced, which have been
+	// reads are read together. Of the others, limited wait for maxTargets and maxPerMinute; paced, which have been
 	// begun, only for the latter; and free for neither.
-	lookUps              [][]*object
+	reads                [][]*object
 	free, paced, limited line
 	// due counts the objects that would be changed now.
 	due int
@@ -52,33 +53,29 @@ type queue struct {
 }
 
 func (q *queue) reset(now time.Time) {
-	q.origin, q.timers, q.lookUps, q.free, q.paced, q.limited = now, nil, nil, nil, nil, nil
+	q.origin, q.timers, q.reads, q.free, q.paced, q.limited = now, nil, nil, nil, nil, nil
 }
 
 // schedule files an object under its next time, unless its plan is yet to be stored.
 func (r *Run) schedule(o *object) {
 	q := &r.queue
 	r.recount(o, r.now())
-	if o.enqueued == inTimers {
+	if o.place == inTimers {
 		heap.Remove(&q.timers, int(o.index))
 	}
-	if o.enqueued != working {
-		o.enqueued = none
+	if o.place != working {
+		o.place = none
 	}
-	if o.enqueued == none && o.phase != done && o.next.Before(Never) && (r.plan == nil || o.recordedIn <= r.plan.released) {
-		o.enqueued = inTimers
+	if o.place == none && o.phase != done && o.next.Before(Never) && (r.plan == nil || o.recordedIn <= r.plan.released) {
+		o.place = inTimers
 		heap.Push(&q.timers, o)
 	}
 }
 
 func (r *Run) recount(o *object, now time.Time) {
-	if counts := o.begins() && !o.Inside && !o.due.After(now); counts != o.counted {
-		if o.counted = counts; counts {
-			r.queue.due++
-		} else {
-			r.queue.due--
-		}
-	}
+	counts := o.begins() && o.Role == action.Target && !o.due.After(now)
+	r.queue.due += countOf(counts) - countOf(o.counted)
+	o.counted = counts
 }
 
 // release puts in line the objects whose time has come.
@@ -86,7 +83,7 @@ func (r *Run) release(now time.Time) {
 	for _, o := range r.plan.stored(r.committed.Load()) {
 		r.schedule(o)
 	}
-	r.answerAlarms(now)
+	r.answerTriggers(now)
 	if r.recheck.Swap(false) {
 		for _, o := range r.open {
 			if o.protected() {
@@ -107,28 +104,29 @@ func (r *Run) release(now time.Time) {
 		o := q.timers[0]
 		heap.Pop(&q.timers)
 		r.recount(o, now)
-		if ready = append(ready, o); o.Stale {
+		ready = append(ready, o)
+		if o.Stale {
 			key := scope{*o.Resource, o.Object.Namespace}
 			stale[key] = append(stale[key], o)
 		}
 	}
 	for _, group := range stale {
 		if len(group) >= listInsteadOfGets {
-			q.lookUps = append(q.lookUps, group)
+			q.reads = append(q.reads, group)
 			for _, o := range group {
-				o.enqueued = working
+				o.place = working
 			}
 		}
 	}
 	for _, o := range ready {
-		if o.enqueued != working {
+		if o.place != working {
 			r.enqueue(o)
 		}
 	}
 }
 
 func (r *Run) enqueue(o *object) {
-	o.enqueued = inLine
+	o.place = inLine
 	o.ticket++
 	into := &r.queue.free
 	if due := !o.due.After(r.now()); due && o.begins() {
@@ -139,36 +137,41 @@ func (r *Run) enqueue(o *object) {
 	*into = append(*into, ticket{o, o.ticket})
 }
 
-// nextTasks returns the work of one worker, or nil if none may start now.
-func (r *Run) nextTasks(now time.Time) []*task {
+// nextJob returns the work of one worker, or nil if none may start now.
+func (r *Run) nextJob(now time.Time) *job {
 	q := &r.queue
-	if len(q.lookUps) > 0 {
-		var tasks []*task
-		for _, o := range q.lookUps[0] {
-			tasks = append(tasks, &task{object: o, Subject: o.Subject, lookUp: true, mayWrite: o.phase == pending && !o.due.After(now)})
+	if len(q.reads) > 0 {
+		j := &job{readOnly: true}
+		for _, o := range q.reads[0] {
+			j.tasks = append(j.tasks, o.task(o.phase == pending && !o.due.After(now)))
 		}
-		q.lookUps = q.lookUps[1:]
-		return tasks
+		q.reads = q.reads[1:]
+		return j
 	}
 	o, limited := q.free.pop(), false
 	if o == nil && !r.paceAllows(now).After(now) {
-		if o, limited = q.paced.pop(), true; o == nil && r.tooMany() == nil {
+		o, limited = q.paced.pop(), true
+		if o == nil && r.tooMany() == nil {
 			o = q.limited.pop()
 		}
 	}
 	if o == nil {
 		return nil
 	}
-	o.enqueued, o.armed = working, r.alarms.armed(o)
-	t := &task{object: o, Subject: o.Subject, since: o.since, approved: o.approved, watched: o.watched, paced: limited && r.perMinute() > 0,
-		mayWrite: limited || (o.writes && !o.begins() && r.perMinute() == 0)}
-	if o.family != nil {
-		t.hold, t.orphaned, t.rest = o.hold, o.orphaned, o.rest
+	o.place = working
+	r.triggers.update(o)
+	t := o.task(limited || (o.writes && !o.begins() && r.perMinute() == 0))
+	t.paced = limited && r.perMinute() > 0
+	q.sent += countOf(t.paced)
+	return &job{tasks: []*task{t}}
+}
+
+func (o *object) task(mayWrite bool) *task {
+	in := input{approved: o.approved, following: o.following, hold: o.hold, since: o.since, mayWrite: mayWrite}
+	if o.container != nil {
+		in.idle = o.container.idle
 	}
-	if t.paced {
-		q.sent++
-	}
-	return []*task{t}
+	return &task{object: o, input: in, result: result{Subject: o.Subject}}
 }
 
 // wakeAt is when time alone next gives the queue something to do.
@@ -237,10 +240,9 @@ func (r *Run) paceAllows(now time.Time) time.Time {
 
 // returned books a task's share of maxPerMinute from its reply, which is no earlier than its change.
 func (q *queue) returned(t *task, now time.Time) {
-	if t.paced {
-		if q.sent--; t.wrote {
-			q.changes = append(q.changes, now)
-		}
+	q.sent -= countOf(t.paced)
+	if t.paced && t.wrote {
+		q.changes = append(q.changes, now)
 	}
 }
 
@@ -254,7 +256,8 @@ type line []ticket
 func (l *line) pop() *object {
 	for len(*l) > 0 {
 		first := (*l)[0]
-		if *l = (*l)[1:]; first.object.enqueued == inLine && first.object.ticket == first.number {
+		*l = (*l)[1:]
+		if first.object.place == inLine && first.object.ticket == first.number {
 			return first.object
 		}
 	}
@@ -266,7 +269,7 @@ type timers []*object
 
 func (t timers) Len() int { return len(t) }
 
-// Less lets the object go first that has gone longest without a survey, since those are rationed.
+// Less lets the object go first that has gone longest without a look at every kind, since those are rationed.
 func (t timers) Less(i, j int) bool {
 	a, b := t[i], t[j]
 	return cmp.Or(a.next.Compare(b.next), a.Surveyed().Compare(b.Surveyed()), a.entry-b.entry) < 0

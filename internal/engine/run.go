@@ -40,7 +40,7 @@ type Config struct {
 	Clock       clock.Clock
 	Concurrency int
 	// Approved, if not nil, narrows the plan to what Run.Approval of a preview gave.
-	Approved map[types.UID][]string
+	Approved map[types.UID]Approval
 	// NoArrivalGrace is for a host whose removals are not applied together with their accounts and kinds.
 	NoArrivalGrace bool
 	// Notify, if set, is called when there is a new snapshot, and Count when an object settles or becomes blocked.
@@ -65,15 +65,15 @@ type Run struct {
 	queue queue
 	tally tally
 	// plan is nil until a source has given a complete one.
-	plan    *plan
-	flaps   flapDetector
-	recent  recent
-	alarms  alarms
-	deletes deleteSet
+	plan     *plan
+	flaps    flapDetector
+	recent   recent
+	triggers triggers
+	deletes  deleteSet
 	// holding has room for the objects. While a source runs, that keeps it up to date.
 	holding *budget.Holding
 
-	// These are the source's latest word.
+	// These are from the source's latest update.
 	session      *session
 	target       string
 	warnings     []string
@@ -96,7 +96,10 @@ type Run struct {
 
 // New returns a run that starts from nothing, or goes on from a checkpoint.
 func New(from *Checkpoint) *Run {
-	return &Run{kick: make(chan struct{}, 1), open: map[types.UID]*object{}, resumed: from}
+	return &Run{
+		kick: make(chan struct{}, 1), open: map[types.UID]*object{}, resumed: from,
+		deletes: deleteSet{due: map[types.UID]time.Time{}},
+	}
 }
 
 // Snapshot returns how the run stood a moment ago, or nil if it has nothing to tell yet.
@@ -138,31 +141,33 @@ func (r *Run) Execute(ctx context.Context, config Config) {
 	var (
 		running  sync.WaitGroup
 		updates  = make(chan update)
-		finished = make(chan []*task, config.Concurrency)
+		finished = make(chan *job, config.Concurrency)
 		busy     int
 		lastBusy time.Time
 	)
 	if !r.over() && !r.spec.Suspend {
 		from, deadline := r.source(), r.deadlines.ForWaiting(time.Time{})
-		brief := brief{Config: config, holding: r.holding, deletes: &r.deletes}
+		shared := shared{Config: config, holding: r.holding, deletes: &r.deletes, flaps: &r.flaps}
 		if r.plan != nil && r.plan.sealed {
-			brief.Approved = r.plan.openApproval()
+			shared.Approved = r.plan.openApproval()
 		}
-		running.Go(func() { feed(ctx, brief, from, deadline, updates) })
+		running.Go(func() { feed(ctx, shared, from, deadline, updates) })
 	}
 	timer := config.Clock.NewTimer(time.Hour)
 	for !r.over() && !r.spec.Suspend && ctx.Err() == nil {
 		now := r.now()
 		r.release(now)
 		for busy < config.Concurrency && r.session != nil && !r.backupAwaitsCommit() {
-			tasks := r.nextTasks(now)
-			if tasks == nil {
+			j := r.nextJob(now)
+			if j == nil {
 				break
 			}
-			w := r.session.worker(now, busy == 0 && now.Sub(lastBusy) > Polling.Shortest/4)
+			j.worker = r.session.worker(now, busy == 0 && now.Sub(lastBusy) > Polling.Shortest/4)
 			busy++
-			tasks[0].worker = w
-			running.Go(func() { finished <- w.do(ctx, tasks, &r.flaps) })
+			running.Go(func() {
+				j.do(ctx)
+				finished <- j
+			})
 		}
 		if !r.publishAt.After(now) {
 			r.publish(now)
@@ -172,9 +177,9 @@ func (r *Run) Execute(ctx context.Context, config Config) {
 		select {
 		case u := <-updates:
 			r.receive(u)
-		case tasks := <-finished:
+		case j := <-finished:
 			busy, lastBusy = busy-1, r.now()
-			r.finish(tasks)
+			r.finish(j)
 		case <-r.kick:
 		case <-timer.C():
 		case <-ctx.Done():
@@ -187,7 +192,7 @@ func (r *Run) Execute(ctx context.Context, config Config) {
 	}
 	running.Wait()
 	r.closeBackup(ctx)
-	r.alarms.clearAll()
+	r.triggers.clearAll()
 	if r.over() || r.spec.Suspend || r.informed() {
 		r.publish(r.now())
 	}
@@ -209,7 +214,7 @@ func (r *Run) begin(config Config) {
 	r.later = 0
 	r.queue.reset(now)
 	if r.target == "" {
-		r.target, r.publishAt = target.Summarize(config.Removal, nil), now.Add(firstWordAfter)
+		r.target, r.publishAt = target.Summarize(config.Removal, nil), now.Add(firstSnapshotAfter)
 	}
 	if r.holding == nil {
 		r.holding = config.Memory.Open(config.Removal.GetNamespace())
@@ -223,10 +228,10 @@ func (r *Run) begin(config Config) {
 		r.failure, r.abandoned = kube.Failf(v1alpha1.ReasonInvalidSpec, "timeout: %v", err), true
 	}
 	for _, o := range r.open {
-		o.enqueued = none
+		o.place = none
 	}
 	for _, o := range r.open {
-		if o.watched {
+		if o.following == watched {
 			r.lose(o) // The watch has ended, and another will tell of the object again.
 		} else if o.phase != spared {
 			r.reread(o)
@@ -251,11 +256,12 @@ func (r *Run) standing() bool {
 	return r.spec.Mode == v1alpha1.ModeContinuous && r.config.Watches != nil
 }
 
-// receive takes in the source's word.
+// receive takes in an update of the source.
 func (r *Run) receive(u update) {
 	now := r.now()
 	session, failure, summary, warnings, later := r.session, r.failure, r.target, r.warnings, r.later
-	if r.session = u.session; u.session != nil || u.failure != nil { // With neither, it is on its way to one of them.
+	r.session = u.session
+	if u.session != nil || u.failure != nil { // With neither, it is on its way to one of them.
 		r.failure = u.failure
 	}
 	if u.session != nil {
@@ -266,7 +272,8 @@ func (r *Run) receive(u update) {
 	} else if r.failingSince.IsZero() {
 		r.failingSince = now
 	}
-	if r.later = u.later; u.target != "" {
+	r.later = u.later
+	if u.target != "" {
 		r.target, r.warnings = u.target, append(u.session.backupWarnings(), u.warnings...)
 	}
 	if u.plan != nil {

@@ -28,7 +28,7 @@ const factsLast = 5 * time.Second
 
 // session is what follows from a removal's spec and account.
 type session struct {
-	brief
+	shared
 	spec      *v1alpha1.CommonSpec
 	client    *kube.Client
 	planner   action.Planner
@@ -58,8 +58,8 @@ func plannerOf(removal v1alpha1.Removal) (action.Planner, error) {
 	}
 }
 
-func connect(ctx context.Context, config brief) (s *session, err error) {
-	s = &session{brief: config, spec: config.Removal.GetCommonSpec(), log: logr.FromContextOrDiscard(ctx)}
+func connect(ctx context.Context, config shared) (s *session, err error) {
+	s = &session{shared: config, spec: config.Removal.GetCommonSpec(), log: logr.FromContextOrDiscard(ctx)}
 	if s.client, err = config.Connect(ctx); err != nil {
 		return nil, err
 	}
@@ -82,7 +82,7 @@ type worker struct {
 	executor *action.Executor
 	owners   *target.Owners
 	born     time.Time
-	// users counts the tasks that it is working on.
+	// users counts the jobs that it is working on.
 	users int
 
 	// resolving is a lock for the two below.
@@ -93,24 +93,25 @@ type worker struct {
 
 func (s *session) newWorker() *worker {
 	reader := inventory.NewReader(s.client, s.Memory.Open(s.Removal.GetNamespace()))
-	return &worker{session: s, born: s.Clock.Now(), owners: target.NewOwners(s.client), resolving: make(chan struct{}, 1), executor: &action.Executor{
+	executor := &action.Executor{
 		Planner: s.planner, Client: s.client, Reader: reader, Usage: usage.New(reader, s.deletes.has),
 		Diagnoser: diagnose.New(reader, s.Clock.Now).WithGuards(s.Guards),
 		Selecting: s.selection.Detail(), Keeper: s.keeper, Replacer: s.replacer, Log: s.log, DryRun: s.spec.DryRun,
-	}}
+	}
+	return &worker{session: s, executor: executor, born: s.Clock.Now(), owners: target.NewOwners(s.client), resolving: make(chan struct{}, 1)}
 }
 
-// worker returns the one to give the next task to. After a pause it is a new one, which sees what has changed.
-func (s *session) worker(now time.Time, rested bool) *worker {
-	if s.current == nil || now.Sub(s.current.born) > factsLast || rested {
+// worker returns the one to give the next job to. After a pause it is a new one, which sees what has changed.
+func (s *session) worker(now time.Time, paused bool) *worker {
+	if s.current == nil || now.Sub(s.current.born) > factsLast || paused {
 		s.current = s.newWorker()
 	}
 	s.current.users++
 	return s.current
 }
 
-// leave follows each task. What the worker has read is given back once no task has it.
-func (w *worker) leave() {
+// release follows each job. What the worker has read is given back once no job has it.
+func (w *worker) release() {
 	w.users--
 	if w.users == 0 {
 		w.executor.Reader.Close()
@@ -139,7 +140,8 @@ func (w *worker) planFor(ctx context.Context, s *action.Subject) action.Change {
 		there := map[types.UID]bool{}
 		for _, ref := range s.Object.Owners {
 			gone, err := w.owners.Gone(ctx, s.Object, ref)
-			if there[ref.UID] = there[ref.UID] || !gone || err != nil; err != nil {
+			there[ref.UID] = there[ref.UID] || !gone || err != nil
+			if err != nil {
 				s.Owners.Doubts = append(s.Owners.Doubts, err.Error())
 			} else if gone {
 				s.Owners.Gone = append(s.Owners.Gone, ref.UID)

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// firstWordAfter is when a new run that is still looking for its objects says so.
-	firstWordAfter = time.Second
+	// firstSnapshotAfter is when a new run that is still looking for its objects says so.
+	firstSnapshotAfter = time.Second
 	// A snapshot follows a change after publishAfter, and a little later for each open object, since it visits all.
 	publishAfter   = 100 * time.Millisecond
 	publishPerOpen = 80 * time.Microsecond
@@ -45,7 +45,7 @@ type Snapshot struct {
 	// Summary is nil while the objects are not known. Results are the first MaxResults.
 	Summary *v1alpha1.Summary
 	Results []v1alpha1.Result
-	// Untried counts the open objects that are owed a turn now, and Awaited those that time alone may still finish
+	// Untried counts the open objects that are owed a sync now, and Awaited those that time alone may still finish
 	// before their deadline. With neither, a host that cannot wait for ever may stop.
 	Untried, Awaited int
 
@@ -55,7 +55,7 @@ type Snapshot struct {
 	// snapshot that was last committed.
 	Entries int
 	Pages   map[int][]v1alpha1.Result
-	// AwaitsCommit is true when it has objects that get no turn until it is committed.
+	// AwaitsCommit is true when it has objects that are not synced until it is committed.
 	AwaitsCommit bool
 
 	serial int64
@@ -129,7 +129,8 @@ func (r *Run) describeObjects(s *Snapshot, now time.Time) {
 		overdue := r.passed(o.deadline(r.deadlines), now)
 		s.Untried += countOf(!o.tried && !o.protected() && o.next.Before(Never) && !o.due.After(now))
 		s.Awaited += countOf(!overdue && o.phase != dormant && o.phase != spared)
-		if (overdue && !stalled) || ((overdue || (o.phase == blocked && !stalled)) && (trouble == nil || o.rank().compare(trouble.rank()) < 0)) {
+		troubled := overdue || (o.phase == blocked && !stalled)
+		if (overdue && !stalled) || (troubled && (trouble == nil || o.rank().compare(trouble.rank()) < 0)) {
 			trouble, stalled = o, overdue
 		}
 	}
@@ -138,7 +139,8 @@ func (r *Run) describeObjects(s *Snapshot, now time.Time) {
 	for _, entry := range first {
 		s.Results = append(s.Results, entry.object.result(now))
 	}
-	if s.Summary = &summary; trouble != nil {
+	s.Summary = &summary
+	if trouble != nil {
 		s.Trouble = &Trouble{Reason: trouble.reason(), Message: trouble.report.Message, OfObject: true, Stalled: stalled}
 	}
 }
@@ -184,7 +186,8 @@ func (r *Run) describeFailure(s *Snapshot, failure *kube.Failure, now time.Time)
 		due = time.Time{}
 		r.abandoned = r.abandoned || failure.Reason == v1alpha1.ReasonInvalidSpec || r.passed(r.deadlines.ForWaiting(due), now)
 	}
-	s.Trouble = &Trouble{Reason: failure.Reason, Message: failure.Message, Stalled: r.abandoned || r.passed(r.deadlines.ForFailure(failure.Reason, due), now)}
+	stalled := r.abandoned || r.passed(r.deadlines.ForFailure(failure.Reason, due), now)
+	s.Trouble = &Trouble{Reason: failure.Reason, Message: failure.Message, Stalled: stalled}
 	if r.abandoned {
 		s.State = Abandoned
 	}

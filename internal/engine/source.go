@@ -18,14 +18,15 @@ const (
 	nameBytes   = 72
 )
 
-// brief is what a source is given of its run.
-type brief struct {
+// shared is what sources and workers are given of their run.
+type shared struct {
 	Config
 	holding *budget.Holding
 	deletes *deleteSet
+	flaps   *flapDetector
 }
 
-// update is a source's word.
+// update is what a source has to tell.
 type update struct {
 	// session is nil while the run must not work.
 	session *session
@@ -42,7 +43,7 @@ type update struct {
 }
 
 // feed runs a source until it is done or ctx ends.
-func feed(ctx context.Context, config brief, from source, deadline time.Time, updates chan<- update) {
+func feed(ctx context.Context, config shared, from source, deadline time.Time, updates chan<- update) {
 	send := func(u update) {
 		if ctx.Err() == nil {
 			select {

@@ -11,8 +11,8 @@ import (
 	"excise.dev/excise/internal/target"
 )
 
-// surveyKind considers each object of a kind that the target may mean.
-func (v *survey) surveyKind(ctx context.Context, r *kube.Resource, unlisted target.Unlisted) error {
+// listKind considers each object of a kind that the target may mean.
+func (v *planning) listKind(ctx context.Context, r *kube.Resource, unlisted target.Unlisted) error {
 	var (
 		named   = v.selection.Named(*r)
 		ranked  []*kube.Object
@@ -51,7 +51,7 @@ func (v *survey) surveyKind(ctx context.Context, r *kube.Resource, unlisted targ
 			return err
 		}
 		for _, namespace := range namespaces {
-			_, err := v.client.List(ctx, v.selection.Query(*r, namespace, v.executor.Detail(*r, false)), visit)
+			_, err := v.client.List(ctx, v.selection.Query(*r, namespace, v.executor.Detail(*r, action.Target)), visit)
 			if err != nil && v.kinds.Tolerates(*r, err) {
 				unlisted.Add(*r, err)
 			} else if err = cmp.Or(err, failure); err != nil {
@@ -71,7 +71,7 @@ func (v *survey) surveyKind(ctx context.Context, r *kube.Resource, unlisted targ
 	return v.holding.Request(v.size)
 }
 
-func (v *survey) namespacesOf(ctx context.Context, r *kube.Resource) (namespaces []string, err error) {
+func (v *planning) namespacesOf(ctx context.Context, r *kube.Resource) (namespaces []string, err error) {
 	if _, fixed := v.selection.Scope(*r); fixed {
 		return v.selection.Namespaces(ctx, v.client, *r, v.omitted)
 	}
@@ -83,12 +83,13 @@ func (v *survey) namespacesOf(ctx context.Context, r *kube.Resource) (namespaces
 }
 
 // getNamed returns nil for an object that is not there, and records that. Alone, it also says what is there instead.
-func (v *survey) getNamed(ctx context.Context, r *kube.Resource, named *kube.Object, alone bool) (*kube.Object, error) {
+func (v *planning) getNamed(ctx context.Context, r *kube.Resource, named *kube.Object, alone bool) (*kube.Object, error) {
 	seen := &observation{Subject: action.Subject{Resource: r, Object: named}}
-	o, err := v.client.Get(ctx, *r, named.Key(), v.executor.Detail(*r, false))
+	o, err := v.client.Get(ctx, *r, named.Key(), v.executor.Detail(*r, action.Target))
 	switch {
 	case errors.Is(err, kube.ErrNotFound):
-		if seen.report = seen.Report(v1alpha1.OutcomeNotFound, "", "not found"); alone {
+		seen.report = seen.Report(v1alpha1.OutcomeNotFound, "", "not found")
+		if alone {
 			seen.report.Note(v.selection.Instead(ctx, v.client, *r, []string{named.Namespace}))
 		}
 	case err == nil && named.UID != "" && o.UID != named.UID:

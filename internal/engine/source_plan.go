@@ -3,13 +3,9 @@ package engine
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -27,11 +23,13 @@ const (
 	maxUnchanged = 100_000
 )
 
-// survey sorts the objects that are there now into those that a run will work on and those that it will not.
-type survey struct {
+// planning sorts the objects that are there now into those that a run will work on and those that it will not.
+type planning struct {
 	*worker
 	plan    *plan
 	objects []*observation
+	// candidates are those of the objects that have work, and that the guards let pass.
+	candidates []*observation
 	// found has each uid once, though several groups may serve it, and lines are what the digest is made of.
 	found     map[types.UID]bool
 	lines     []string
@@ -55,7 +53,7 @@ func makePlan(ctx context.Context, s *session, send func(update)) (err error) {
 			s.holding.Set(0)
 		}
 	}()
-	v := &survey{worker: s.newWorker(), plan: &plan{approval: s.Approved, sealed: s.Approved != nil || s.spec.ExpectPlan != ""},
+	v := &planning{worker: s.newWorker(), plan: &plan{approval: s.Approved, sealed: s.Approved != nil || s.spec.ExpectPlan != ""},
 		found: map[types.UID]bool{}, omitted: target.Omissions{}, present: map[string]bool{}}
 	defer v.executor.Reader.Close()
 	kinds, err := v.targetKinds(ctx)
@@ -66,11 +64,14 @@ func makePlan(ctx context.Context, s *session, send func(update)) (err error) {
 	send(update{target: description})
 	unlisted := target.Unlisted{}
 	for _, r := range kinds.Resources {
-		if err := v.surveyKind(ctx, r, unlisted); err != nil {
+		if err := v.listKind(ctx, r, unlisted); err != nil {
 			return err
 		}
 	}
 	if err := v.owners.Trouble(); err != nil {
+		return err
+	}
+	if err := v.choose(ctx); err != nil {
 		return err
 	}
 	slices.SortFunc(v.objects, func(a, b *observation) int {
@@ -92,10 +93,10 @@ func compareTargets(kindA, kindB string, a, b *kube.Object) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(kindA, kindB))
 }
 
-func (v *survey) consider(ctx context.Context, r *kube.Resource, o *kube.Object, named bool) (err error) {
+func (v *planning) consider(ctx context.Context, r *kube.Resource, o *kube.Object, named bool) (err error) {
 	v.seen++
 	seen := &observation{Subject: action.Subject{Resource: r, Object: o}}
-	change, excluded := v.judge(ctx, &seen.Subject)
+	change, excluded := v.match(ctx, &seen.Subject)
 	v.omitted.Set(seen.Ref(), excluded)
 	onePass := v.spec.Mode == v1alpha1.ModeContinuous
 	switch {
@@ -113,33 +114,25 @@ func (v *survey) consider(ctx context.Context, r *kube.Resource, o *kube.Object,
 		v.leave(seen)
 		return nil
 	}
-	if seen.finding, err = v.assess(ctx, &seen.Subject, &change, ""); err != nil {
+	in := v.situation(&seen.Subject, change)
+	if in.veto, err = v.checkGuards(ctx, in.subject); err != nil {
 		return err
 	}
-	if _, approved := v.Approved[o.UID]; !Settled(seen.outcome()) && ((v.Approved != nil && !approved) || (v.plan.sealed && change.Dormant)) {
-		seen.finding = finding{report: seen.Report(v1alpha1.OutcomeSkipped, "", "left alone, as it was not in the preview")}
-	}
+	seen.finding = decide(in).finding
 	if Settled(seen.outcome()) {
 		v.leave(seen)
 		return nil
 	}
-	if v.plan.targets++; v.plan.targets > int(v.spec.MaxTargets) {
-		return nil
-	}
-	v.keep(seen)
-	if change.Dormant {
-		return nil
-	}
-	seen.effects = change.Effects()
-	v.lines = append(v.lines, digestLine(o.UID, seen.effects))
-	if r.IsContainer() && seen.report == nil && (change.Contents || slices.Contains(seen.effects, action.DeleteEffect)) {
-		return v.surveyContents(ctx, seen, change)
+	v.plan.targets += countOf(v.approves(seen, change))
+	if v.plan.targets <= int(v.spec.MaxTargets) || change.MaySkip() { // Beyond that, they are only counted.
+		v.keep(seen)
+		v.candidates = append(v.candidates, seen)
 	}
 	return nil
 }
 
-// judge is a source's look at an object: its change, and why the selection leaves it out.
-func (w *worker) judge(ctx context.Context, s *action.Subject) (action.Change, target.Exclusion) {
+// match is a source's look at an object: its change, and why the selection leaves it out.
+func (w *worker) match(ctx context.Context, s *action.Subject) (action.Change, target.Exclusion) {
 	excluded := w.selection.Excludes(*s.Resource, s.Object)
 	if excluded.Why != "" && !excluded.IfWork {
 		return w.planner.Plan(s), excluded // Its owners are not worth looking up.
@@ -157,47 +150,10 @@ func (w *worker) judge(ctx context.Context, s *action.Subject) (action.Change, t
 	return c, excluded
 }
 
-// surveyContents makes what a container holds part of the plan.
-func (v *survey) surveyContents(ctx context.Context, container *observation, change action.Change) error {
-	inventory, err := new(action.Contents).Get(ctx, v.executor, &container.Subject)
-	if errors.Is(err, kube.ErrNotFound) || errors.Is(err, kube.ErrStale) {
-		return nil // Its turn will tell what has become of it.
-	}
-	if err != nil {
-		return err
-	}
-	if change.Contents {
-		container.contents, err = v.lookInside(ctx, &container.Subject, inventory)
-	}
-	for _, content := range container.contents {
-		if v.size += objectBytes + content.Object.Size(); !Settled(content.outcome()) {
-			v.lines = append(v.lines, digestLine(content.Object.UID, content.effects))
-		}
-	}
-	if slices.Contains(container.effects, action.DeleteEffect) {
-		for _, content := range action.Lasting(inventory) {
-			v.lines = append(v.lines, digestLine(content.Object.UID, nil))
-		}
-	}
-	return err
-}
-
-func digestLine(uid types.UID, effects []string) string { return fmt.Sprintf("%q %q", uid, effects) }
-
-// digestOf hashes the distinct lines in order, with a line break between them. People keep the result in expectPlan.
-func digestOf(lines []string) string {
-	slices.Sort(lines)
-	hash, separator := sha256.New(), ""
-	for _, line := range slices.Compact(lines) {
-		_, _ = io.WriteString(hash, separator+line)
-		separator = "\n"
-	}
-	return fmt.Sprintf("sha256:%x", hash.Sum(nil))
-}
-
 // leave records an object that is not worked on.
-func (v *survey) leave(seen *observation) {
-	if v.unchanged++; v.unchanged > maxUnchanged {
+func (v *planning) leave(seen *observation) {
+	v.unchanged++
+	if v.unchanged > maxUnchanged {
 		v.plan.unlisted++
 		return
 	}
@@ -205,11 +161,11 @@ func (v *survey) leave(seen *observation) {
 	v.keep(seen)
 }
 
-func (v *survey) keep(seen *observation) {
+func (v *planning) keep(seen *observation) {
 	v.objects, v.size = append(v.objects, seen), v.size+objectBytes+seen.Object.Size()
 }
 
-func (v *survey) noteAbsent(seen *observation, c action.Change) {
+func (v *planning) noteAbsent(seen *observation, c action.Change) {
 	for _, name := range v.planner.Present(*seen.Resource, seen.Object) {
 		if len(v.present) < namesKept {
 			v.present[name] = true
@@ -225,7 +181,7 @@ func (v *survey) noteAbsent(seen *observation, c action.Change) {
 }
 
 // explainNothing says what was looked for and what was there.
-func (v *survey) explainNothing(description string, kinds int) string {
+func (v *planning) explainNothing(description string, kinds int) string {
 	parts := []string{"Nothing to remove for " + description}
 	if kinds == 0 {
 		parts = append(parts, "no kind matches; a pattern is over resource.group, such as *.example.com")
@@ -245,5 +201,5 @@ func (v *survey) explainNothing(description string, kinds int) string {
 		parts = append(parts, fmt.Sprintf("looked for %s and found %s", words.Named(traits.Noun, traits.Sought),
 			words.Nearest(traits.Sought[0], slices.Collect(maps.Keys(v.present)))), v.kept)
 	}
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
+	return words.Clauses(parts...)
 }

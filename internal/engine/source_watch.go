@@ -32,8 +32,8 @@ type watchScope struct {
 	namespace string
 }
 
-// following is one watch, with the uids of the objects in it that the run has been told of.
-type following struct {
+// scopeWatch is one watch, with the uids of the objects in it that the run has been told of.
+type scopeWatch struct {
 	*watch.Subscription
 	told map[types.NamespacedName]types.UID
 	// later has when each of the objects is due, in seconds, that the run only knows the number of. Rules over the
@@ -53,7 +53,7 @@ type watcher struct {
 	news      chan struct{}
 	// namespaces follows the Namespaces for a namespaceSelector.
 	namespaces *watch.Subscription
-	scopes     map[watchScope]*following
+	scopes     map[watchScope]*scopeWatch
 	omitted    target.Omissions
 	unlisted   []string
 	// firstLater is no later than when the first object is due that the run has not been told of.
@@ -66,8 +66,8 @@ type watcher struct {
 
 // followWatches is the source of a standing rule.
 func followWatches(ctx context.Context, s *session, send func(update)) (err error) {
-	w := &watcher{session: s, news: make(chan struct{}, 1), scopes: map[watchScope]*following{}, omitted: target.Omissions{}, changed: true,
-		owners: target.NewOwners(s.client), firstLater: Never}
+	w := &watcher{session: s, news: make(chan struct{}, 1), scopes: map[watchScope]*scopeWatch{}, omitted: target.Omissions{},
+		changed: true, owners: target.NewOwners(s.client), firstLater: Never}
 	if w.kinds, err = s.newWorker().targetKinds(ctx); err != nil {
 		return err
 	}
@@ -165,7 +165,8 @@ func (w *watcher) review(ctx context.Context) error {
 		known[*r] = r
 	}
 	for i, r := range kinds.Resources {
-		if kinds.Resources[i] = cmp.Or(known[*r], r); known[*r] == nil && w.namespaces != nil {
+		kinds.Resources[i] = cmp.Or(known[*r], r)
+		if known[*r] == nil && w.namespaces != nil {
 			w.namespaces.Rewind()
 		}
 		delete(known, *r)
@@ -205,8 +206,11 @@ func (w *watcher) catchUp(ctx context.Context) (working bool, err error) {
 	}
 	follow := func(scope watchScope) {
 		if w.scopes[scope] == nil {
-			query := w.selection.Query(*scope.resource, scope.namespace, worker.executor.Detail(*scope.resource, false))
-			w.scopes[scope] = &following{w.subscribe(query), map[types.NamespacedName]types.UID{}, map[unique.Handle[types.NamespacedName]]int64{}, map[types.NamespacedName]*kube.Object{}}
+			query := w.selection.Query(*scope.resource, scope.namespace, worker.executor.Detail(*scope.resource, action.Target))
+			w.scopes[scope] = &scopeWatch{
+				Subscription: w.subscribe(query), told: map[types.NamespacedName]types.UID{},
+				later: map[unique.Handle[types.NamespacedName]]int64{}, matches: map[types.NamespacedName]*kube.Object{},
+			}
 		}
 	}
 	for _, r := range w.kinds.Resources {
@@ -269,12 +273,15 @@ func (w *watcher) relate(ctx context.Context, scope watchScope, changes []watch.
 		if before := f.matches[change.Key]; before != nil && (o == nil || o.UID != before.UID) {
 			moved = w.selection.Unrank(before.UID)
 		}
-		if delete(f.matches, change.Key); o != nil && o.UID != "" {
-			if moved = w.selection.Rank(ctx, w.owners, r, o) || moved; w.selection.Excludes(r, o).Why == "" {
+		delete(f.matches, change.Key)
+		if o != nil && o.UID != "" {
+			moved = w.selection.Rank(ctx, w.owners, r, o) || moved
+			if w.selection.Excludes(r, o).Why == "" {
 				f.matches[change.Key] = o
 			}
 		}
-		if fresh[change.Key] = true; moved {
+		fresh[change.Key] = true
+		if moved {
 			shifted[change.Key.Namespace] = true
 		}
 	}
@@ -305,10 +312,11 @@ func (w *watcher) track(ctx context.Context, worker *worker, scope watchScope, c
 	if o != nil && o.UID != "" {
 		subject := action.Subject{Resource: scope.resource, Object: o}
 		var c action.Change
-		if c, excluded = worker.judge(ctx, &subject); excluded.Why == "" && c.HasWork() && !c.Dormant {
-			// A guard that cannot be checked now is checked again before the write.
-			f, _ := worker.assess(ctx, &subject, &c, "")
-			seen = &observation{Subject: subject, finding: f, watched: true}
+		c, excluded = worker.match(ctx, &subject)
+		if excluded.Why == "" && c.HasWork() && !c.Dormant {
+			in := worker.situation(&subject, c)
+			in.veto, _ = worker.check(ctx, in) // What cannot be checked now is checked again before the write.
+			seen = &observation{Subject: subject, finding: decide(in).finding, following: watched}
 		}
 	}
 	ref := scope.resource.Ref(&kube.Object{Namespace: change.Key.Namespace, Name: change.Key.Name})
@@ -321,9 +329,10 @@ func (w *watcher) track(ctx context.Context, worker *worker, scope watchScope, c
 	if waiting > 0 {
 		delete(later, unique.Make(change.Key))
 	}
+	crowded := len(told) >= MaxResults && told[change.Key] == "" && !w.keepsMatches()
 	switch {
 	case seen == nil:
-	case len(told) >= MaxResults && told[change.Key] == "" && !w.keepsMatches() && seen.due.Truncate(time.Second).After(w.Clock.Now().Add(tellAhead)):
+	case crowded && seen.due.Truncate(time.Second).After(w.Clock.Now().Add(tellAhead)):
 		// Most of a rule's objects wait for days, and there a name and a time are a tenth of what the run would keep.
 		later[unique.Make(change.Key)], w.firstLater = seen.due.Unix(), Sooner(w.firstLater, seen.due.Truncate(time.Second))
 	default:

@@ -54,7 +54,7 @@ func CompareResults(a, b v1alpha1.Result) int { return rankOf(&a, 0).compare(ran
 // rank is what results are ordered by.
 type rank struct {
 	class Class
-	// quiet is 0 for a result with warnings, which a reader must not miss, and 2 for one that has had no turn.
+	// quiet is 0 for a result with warnings, which a reader must not miss, and 2 for one that has not been synced.
 	quiet int
 	// age puts a standing rule's latest results first.
 	age                   int64
@@ -95,7 +95,8 @@ func (l *shortlist) offer(r rank, o *object) {
 	if (l.last != nil && r.compare(*l.last) > 0) || (r.name == "" && r.class != Blocked) {
 		return
 	}
-	if l.first = append(l.first, ranked{r, o}); len(l.first) == 2*MaxResults {
+	l.first = append(l.first, ranked{r, o})
+	if len(l.first) == 2*MaxResults {
 		l.last = new(l.cut()[MaxResults-1].rank)
 	}
 }
@@ -121,7 +122,7 @@ func (t *tally) add(o *object, latestFirst bool) {
 	t.shown.offer(r, o)
 }
 
-// recent remembers for some minutes what a run without a plan has changed, since a watch or a survey can still show
+// recent remembers for some minutes what a run without a plan has changed, since a watch or a list can still show
 // those objects as they were, and they must not be counted again.
 type recent struct {
 	// now and before have the last version of each, which is empty for one that is gone.
@@ -133,7 +134,8 @@ func (r *recent) add(o *kube.Object, gone bool, now time.Time) {
 	if now.Sub(r.turned) > 5*time.Minute {
 		r.now, r.before, r.turned = map[types.UID]string{}, r.now, now
 	}
-	if r.now[o.UID] = o.ResourceVersion; gone {
+	r.now[o.UID] = o.ResourceVersion
+	if gone {
 		r.now[o.UID] = ""
 	}
 }

@@ -22,6 +22,9 @@ func Restore(removal v1alpha1.Removal, status *v1alpha1.RemovalStatus, records [
 		return nil
 	}
 	c := &engine.Checkpoint{Target: status.Target, Suspended: spec.Suspend && ready.Reason == string(v1alpha1.ReasonSuspended)}
+	if finalizers, ok := removal.(*v1alpha1.FinalizerRemoval); ok {
+		c.WithContents = finalizers.Spec.IncludeContents
+	}
 	summary := ptr.Deref(status.Summary, v1alpha1.Summary{})
 	switch {
 	case spec.DryRun && (HasPlan(status) || spec.Mode == v1alpha1.ModeContinuous):
@@ -61,7 +64,7 @@ func restorePlan(c *engine.Checkpoint, target v1alpha1.Target, status *v1alpha1.
 		switch uid := r.Target.UID; {
 		case known[uid] && uid != "": // A name that was not found has none.
 		case r.Outcome == v1alpha1.OutcomeProtected && planned[uid]: // Contents that are worked on if their label goes.
-			r = v1alpha1.Result{Target: r.Target, Outcome: v1alpha1.OutcomeWaiting, Approved: r.Approved}
+			r = v1alpha1.Result{Target: r.Target, Outcome: v1alpha1.OutcomeWaiting, Approved: r.Approved, ApprovedDigest: r.ApprovedDigest}
 			c.Results, known[uid] = append(c.Results, r), true
 			summary.Unchanged--
 		case engine.Settled(r.Outcome) || len(planned) == 0 || planned[uid]:

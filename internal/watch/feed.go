@@ -20,7 +20,7 @@ const (
 	lastRetry  = 15 * time.Second
 	// settled is how long a watch must have lasted for its end not to count as a failure.
 	settled = time.Second
-	// refusedRetry is when a feed that only rings alarms asks again for a watch that it may not have.
+	// refusedRetry is when a feed that only fires triggers asks again for a watch that it may not have.
 	refusedRetry = 10 * time.Minute
 )
 
@@ -45,7 +45,7 @@ type feed struct {
 	covered     selectors
 	refused     map[string]error
 	subscribers map[*Subscription]bool
-	alarms      map[types.NamespacedName]map[*Alarm]bool
+	triggers    map[types.NamespacedName]map[*Trigger]bool
 	live        bool
 	err         error
 }
@@ -83,7 +83,7 @@ func (f *feed) run(ctx context.Context) {
 			f.setState(false, err)
 			pause = max(pause, kube.FailureOf(err).RetryAfter)
 		}
-		if f.alarms != nil && (kube.Failed(err, v1alpha1.ReasonForbidden) || kube.Failed(err, v1alpha1.ReasonInvalidSpec)) {
+		if f.triggers != nil && (kube.Failed(err, v1alpha1.ReasonForbidden) || kube.Failed(err, v1alpha1.ReasonInvalidSpec)) {
 			pause = refusedRetry
 		}
 		delay = min(2*delay, lastRetry)
@@ -156,10 +156,10 @@ func (f *feed) setState(live bool, err error) {
 	for s := range f.subscribers {
 		s.wake()
 	}
-	for _, alarms := range f.alarms {
-		for alarm := range alarms {
+	for _, triggers := range f.triggers {
+		for trigger := range triggers {
 			if live || wasLive {
-				alarm.ring()
+				trigger.fire()
 			}
 		}
 	}

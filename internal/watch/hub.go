@@ -18,7 +18,7 @@ type feedKey struct {
 	query   kube.Query
 	// predicate stands in for that of the query, so that rules with the same expressions share a watch.
 	predicate string
-	alarms    bool
+	triggers  bool
 }
 
 // Hub starts a watch for its first user and stops it with the last.
@@ -39,7 +39,7 @@ func (h *Hub) Len() (n int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for key := range h.feeds {
-		if !key.alarms {
+		if !key.triggers {
 			n++
 		}
 	}
@@ -55,8 +55,8 @@ func (h *Hub) join(key feedKey, query kube.Query, add func(*feed)) {
 		ctx, stop := context.WithCancel(context.Background())
 		f = &feed{client: h.connector.As(key.account, "watch"), query: query, stop: stop, widen: make(chan struct{}, 1),
 			holding: h.memory.Open(key.account.Tenant()), refused: map[string]error{}, subscribers: map[*Subscription]bool{}}
-		if h.feeds[key] = f; key.alarms {
-			f.alarms = map[types.NamespacedName]map[*Alarm]bool{}
+		if h.feeds[key] = f; key.triggers {
+			f.triggers = map[types.NamespacedName]map[*Trigger]bool{}
 		}
 		defer func() { go f.run(ctx) }()
 	}
@@ -81,7 +81,7 @@ func (f *feed) edit(change func(*feed)) (unused bool) {
 	case f.widen <- struct{}{}:
 	default:
 	}
-	return len(f.subscribers) == 0 && len(f.alarms) == 0
+	return len(f.subscribers) == 0 && len(f.triggers) == 0
 }
 
 // Subscribe follows the objects of a query, and calls wake, which must not block, when there is news. Rules that
@@ -181,41 +181,41 @@ func (s *Subscription) Close() {
 	s.hub.leave(s.key, s.feed, func(f *feed) { delete(f.subscribers, s) })
 }
 
-// Alarm tells a run that waits for one object when to look at it again. No object is kept for it.
-type Alarm struct {
+// Trigger tells a run that waits for one object when to look at it again. No object is kept for it.
+type Trigger struct {
 	hub  *Hub
 	key  feedKey
 	feed *feed
 	name types.NamespacedName
-	ring func()
+	fire func()
 }
 
-// Alarm calls ring, which must not block, when the object changes, and when the alarm has become armed or is no longer.
-func (h *Hub) Alarm(account kube.Account, r kube.Resource, name types.NamespacedName, ring func()) *Alarm {
-	a := &Alarm{hub: h, name: name, ring: ring, key: feedKey{account: account, query: kube.Query{Resource: r, Namespace: name.Namespace}, alarms: true}}
+// Trigger calls fire, which must not block, when the object changes, and when the trigger has become armed or is no longer.
+func (h *Hub) Trigger(account kube.Account, r kube.Resource, name types.NamespacedName, fire func()) *Trigger {
+	a := &Trigger{hub: h, name: name, fire: fire, key: feedKey{account: account, query: kube.Query{Resource: r, Namespace: name.Namespace}, triggers: true}}
 	h.join(a.key, a.key.query, func(f *feed) {
-		if a.feed = f; f.alarms[name] == nil {
-			f.alarms[name] = map[*Alarm]bool{}
+		if a.feed = f; f.triggers[name] == nil {
+			f.triggers[name] = map[*Trigger]bool{}
 		}
-		if f.alarms[name][a] = true; f.live {
-			ring()
+		if f.triggers[name][a] = true; f.live {
+			fire()
 		}
 	})
 	return a
 }
 
 // Armed reports whether a change to the object would be heard of. It is false where the account may not watch.
-func (a *Alarm) Armed() bool {
+func (a *Trigger) Armed() bool {
 	a.feed.mu.Lock()
 	defer a.feed.mu.Unlock()
 	return a.feed.live
 }
 
-// Close ends the alarm.
-func (a *Alarm) Close() {
+// Close ends the trigger.
+func (a *Trigger) Close() {
 	a.hub.leave(a.key, a.feed, func(f *feed) {
-		if delete(f.alarms[a.name], a); len(f.alarms[a.name]) == 0 {
-			delete(f.alarms, a.name)
+		if delete(f.triggers[a.name], a); len(f.triggers[a.name]) == 0 {
+			delete(f.triggers, a.name)
 		}
 	})
 }

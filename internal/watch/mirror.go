@@ -191,8 +191,8 @@ func (f *feed) apply(kind apiwatch.EventType, o *kube.Object) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	key := o.Key()
-	for alarm := range f.alarms[key] {
-		alarm.ring()
+	for trigger := range f.triggers[key] {
+		trigger.fire()
 	}
 	known := f.objects[key]
 	if known != nil && kube.Older(o.ResourceVersion, known.ResourceVersion) { // A list has overtaken the watch.

@@ -52,6 +52,11 @@ func Named(noun string, names []string) string {
 	return noun + " " + List(names)
 }
 
+// Clauses joins the parts of a message that are not empty.
+func Clauses(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return part == "" }), "; ")
+}
+
 // Clip makes text valid UTF-8 of at most limit bytes, without the control characters that YAML refuses.
 func Clip(text string, limit int) string {
 	text = strings.Map(func(r rune) rune {

@@ -48,6 +48,7 @@ var _ = Describe("A referrer", func() {
 	},
 		Entry("by default", "deployments,configmaps,secrets"),
 		Entry("with Refuse", "secrets,configmaps,deployments", "--if-in-use=Refuse"),
+		Entry("with Skip", "secrets,configmaps,deployments", "--if-in-use=Skip"),
 	)
 
 	DescribeTable("that is due under the same standing rule does not count", func(policy string) {

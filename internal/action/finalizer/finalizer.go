@@ -49,14 +49,14 @@ func (p *planner) Plan(s *action.Subject) action.Change {
 	all := kube.AllFinalizers(r, o)
 	taking, spared := Match(p.spec.Finalizers, all)
 	c := action.Change{Kept: keptRemark(spared)}
-	if !s.Inside {
+	if s.Role == action.Target {
 		c.AwaitEnd, c.Contents = p.spec.Delete != nil || p.spec.IncludeContents, p.spec.IncludeContents
 	}
 	switch {
-	case s.Inside && s.Unconvertible && !o.Terminating():
+	case s.Role == action.UnconvertibleContent && !o.Terminating():
 		c.Steps = []action.Step{{Verb: action.Delete, Warnings: []string{"Kubernetes cannot delete it, as the conversion webhook of " +
 			r.GroupResource().String() + " does not answer, so Excise does that through version " + r.Version}}}
-	case !s.Inside && p.spec.Delete != nil:
+	case s.Role == action.Target && p.spec.Delete != nil:
 		c.Steps = action.DeleteSteps(s, *p.spec.Delete)
 	}
 	switch {
@@ -66,7 +66,7 @@ func (p *planner) Plan(s *action.Subject) action.Change {
 	case p.grace != nil:
 		c.Due = o.Deleted.Add(*p.grace)
 	}
-	c.AwaitEnd = c.AwaitEnd || (s.Inside && s.Deletion != nil && len(taking) == 0 && len(s.Removed) == 0)
+	c.AwaitEnd = c.AwaitEnd || (s.Role != action.Target && s.Deletion != nil && len(taking) == 0 && len(s.Removed) == 0)
 	if r.IsContainer() {
 		c.Steps = append(c.Steps, containerSteps(r, o, taking, len(action.Without(all, taking)) == 0)...)
 	} else if len(taking) > 0 {

@@ -613,14 +613,19 @@ spec:
                   description: Result is what became of one object.
                   properties:
                     approved:
-                      description: 'approved is all that a run with expectPlan may
-                        do to the object: what it takes off, and "(delete)".'
+                      description: 'approved is what a run with expectPlan may do
+                        to the object: what it takes off, and "(delete)".'
                       items:
                         maxLength: 512
                         type: string
                       maxItems: 128
                       type: array
                       x-kubernetes-list-type: atomic
+                    approvedDigest:
+                      description: approvedDigest stands for the whole of approved,
+                        when that has room only for the first few.
+                      maxLength: 64
+                      type: string
                     blockers:
                       description: blockers are the things that keep the object or
                         refuse the change.

@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/action"
+	"excise.dev/excise/internal/kube"
+)
+
+// read brings the object up to date, or reports that it is gone.
+func (w *worker) read(ctx context.Context, s *action.Subject) (*action.Report, error) {
+	var o *kube.Object
+	err := w.resolve(ctx, s)
+	if err == nil && s.Object.Name == "" {
+		var found map[types.UID]*kube.Object
+		if found, err = w.list(ctx, s, []types.UID{s.Object.UID}); err == nil && found[s.Object.UID] == nil {
+			err = kube.ErrNotFound
+		}
+		o = found[s.Object.UID]
+	} else if err == nil {
+		o, err = w.client.Get(ctx, *s.Resource, s.Object.Key(), w.executor.Detail(*s.Resource, s.Role))
+	}
+	return w.afterRead(ctx, s, o, err)
+}
+
+func (w *worker) afterRead(ctx context.Context, s *action.Subject, o *kube.Object, err error) (*action.Report, error) {
+	if s.Progress == action.Replacing || errors.Is(err, kube.ErrNotFound) || (err == nil && o.UID != s.Object.UID) {
+		if report, err := w.executor.FinishReplacing(ctx, s); report != nil || err != nil {
+			return report, err
+		}
+	}
+	switch {
+	case errors.Is(err, kube.ErrNotFound):
+		return s.Gone(v1alpha1.OutcomeNotFound), nil
+	case kube.Failed(err, v1alpha1.ReasonUnknownKind) && w.unserved(ctx, *s.Resource):
+		s.Warnings = append(slices.Clip(s.Warnings), "its kind has gone since it was last seen; if the CRD was forced, it returns with the CRD")
+		return s.Gone(v1alpha1.OutcomeNotFound), nil
+	case err != nil:
+		return nil, err
+	case o.UID != s.Object.UID:
+		return s.Gone(v1alpha1.OutcomeReplaced), nil
+	}
+	s.Object, s.Stale = o, false
+	return nil, nil
+}
+
+// unserved reports whether the server was seen to offer a kind in no version at all.
+func (w *worker) unserved(ctx context.Context, r kube.Resource) bool {
+	catalog, err := w.executor.Reader.Catalog(ctx)
+	return err == nil && catalog.Lacks(r.Group, r.Kind)
+}
+
+// resolve finds the kind of an object that was restored, among those that the target names: a stored plan is not
+// taken at its word. It also gives a named target its name.
+func (w *worker) resolve(ctx context.Context, s *action.Subject) error {
+	stored := *s.Resource
+	if stored.Resource != "" {
+		return nil
+	}
+	if s.Role != action.Target {
+		r, err := w.client.Resolve(ctx, stored.GroupVersion().String(), stored.Kind)
+		if err == nil {
+			s.Resource = &r
+		}
+		return err
+	}
+	kinds, err := w.targetKinds(ctx)
+	i := slices.IndexFunc(kinds.Resources, func(r *kube.Resource) bool {
+		return r.Group == stored.Group && (r.Kind == stored.Kind || s.Object.Name == "")
+	})
+	if i < 0 || kube.Failed(err, v1alpha1.ReasonInvalidSpec) { // Another kind that has gone does not hold this one up.
+		return cmp.Or[error](err,
+			kube.Failf(v1alpha1.ReasonUnknownKind, "the target no longer covers its kind; check that it is served, and that the account may list it"))
+	}
+	s.Resource = kinds.Resources[i]
+	if s.Object.Name == "" && w.Removal.GetTarget().Name != "" && w.selection.IsNamed(*s.Resource) {
+		s.Object = &kube.Object{Namespace: s.Object.Namespace, Name: w.Removal.GetTarget().Name, UID: s.Object.UID}
+	}
+	return nil
+}
+
+// readTogether reads objects of one kind and namespace with a list. Where that fails, each is read when it is synced.
+func (w *worker) readTogether(ctx context.Context, tasks []*task) {
+	uids := make([]types.UID, len(tasks))
+	for i, t := range tasks {
+		uids[i] = t.Object.UID
+	}
+	first := tasks[0].Subject
+	var due []*action.Subject
+	var found map[types.UID]*kube.Object
+	err := w.resolve(ctx, &first)
+	if err == nil {
+		found, err = w.list(ctx, &first, uids)
+	}
+	for _, t := range tasks {
+		o, failure := found[t.Object.UID], err
+		if err == nil && o == nil {
+			failure = kube.ErrNotFound
+		}
+		if err == nil {
+			t.Resource = first.Resource
+		} else if t.Object.Name != "" || ctx.Err() != nil {
+			continue
+		}
+		report, failure := w.afterRead(ctx, &t.Subject, o, failure)
+		if failure != nil {
+			report = w.executor.Blocked(ctx, &t.Subject, failure)
+		}
+		if report != nil {
+			t.finding = &finding{report: report}
+		} else if t.mayWrite && w.keeper != nil {
+			due = append(due, &t.Subject)
+		}
+	}
+	w.executor.Expect(due)
+}
+
+// list finds objects by uid. It lists without the selector, to tell an object that is gone from one that has lost a label.
+func (w *worker) list(ctx context.Context, like *action.Subject, uids []types.UID) (map[types.UID]*kube.Object, error) {
+	found := make(map[types.UID]*kube.Object, len(uids))
+	for _, uid := range uids {
+		found[uid] = nil
+	}
+	query := kube.Query{Resource: *like.Resource, Namespace: like.Object.Namespace, Detail: w.executor.Detail(*like.Resource, like.Role)}
+	_, err := w.client.List(ctx, query, func(o *kube.Object) bool {
+		if _, wanted := found[o.UID]; wanted {
+			found[o.UID] = o
+		}
+		return true
+	})
+	return found, err
+}
