@@ -2,7 +2,6 @@ package cli
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,7 +9,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/inventory"
-	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
 )
 
 // diagnoser reads as the user.
@@ -35,19 +34,80 @@ type heldObject struct {
 func reportOf(c *cluster, found *diagnose.Report, objects []*diagnose.Node) report[heldObject] {
 	r := newReport[heldObject](nil, found.Gaps)
 	for _, n := range objects {
-		r.Items = append(r.Items, heldObject{c.label, n.Ref(), metav1.NewTime(n.Object.Deleted), n.Blockers()})
+		item := heldObject{c.label, n.Ref(), metav1.NewTime(n.Object.Deleted), []v1alpha1.Blocker{}}
+		for _, cause := range n.Blockers() {
+			item.Blockers = append(item.Blockers, cause.Blocker())
+		}
+		r.Items = append(r.Items, item)
 	}
-	for _, remedy := range found.Remedies() {
-		r.steps = append(r.steps, step{Comment: remedy.Notes, Removal: removalFor(remedy), CommentedOut: remedy.Judgement})
+	for _, advice := range found.Advice() {
+		s := step{Comment: commentOn(c, advice)}
+		if advice.Remedy != nil {
+			s.Removal, s.CommentedOut = removalFor(advice.Remedy), advice.Remedy.Judgement
+		}
+		r.steps = append(r.steps, s)
 	}
 	return r
 }
 
+// commentOn says of each cause what why says, without repeating a line.
+func commentOn(c *cluster, advice *diagnose.Advice) (lines []string) {
+	var subjects []string
+	alike := map[string][]*diagnose.Cause{}
+	for _, cause := range advice.Causes {
+		if alike[cause.Subject()] == nil {
+			subjects = append(subjects, cause.Subject())
+		}
+		alike[cause.Subject()] = append(alike[cause.Subject()], cause)
+	}
+	for _, subject := range subjects {
+		var holders, details []string
+		said := map[string]bool{}
+		for _, cause := range alike[subject] {
+			if cause.Holder.Object != nil {
+				holders = append(holders, cause.Holder.Ref().String())
+			}
+			for _, line := range detailsOf(c, cause) {
+				if !said[line.String()] {
+					said[line.String()], details = true, append(details, "  "+line.String())
+				}
+			}
+		}
+		problem := alike[subject][0].Problem
+		if len(holders) > 0 {
+			subject += ", on " + words.List(holders)
+		}
+		lines = slices.Concat(lines, []string{subject + ": " + problem}, details)
+	}
+	return lines
+}
+
+// detail is a line under a cause. A command is never broken.
+type detail struct{ text, command string }
+
+func (d detail) String() string { return d.text + d.command }
+
+// detailsOf lays out what was seen of a cause, and then its steps.
+func detailsOf(c *cluster, cause *diagnose.Cause) (lines []detail) {
+	for _, line := range cause.Evidence {
+		lines = append(lines, detail{text: line})
+	}
+	label := "next: "
+	for _, step := range cause.Steps {
+		lines = append(lines, detail{text: step.Text})
+		if step.Skips != "" {
+			lines = append(lines, detail{text: "  skips " + step.Skips})
+		}
+		if step.Command != "" {
+			lines = append(lines, detail{label, c.command(step.Command)})
+		}
+		label = "else: "
+	}
+	return lines
+}
+
 func removalFor(remedy *diagnose.Remedy) v1alpha1.Removal {
-	switch {
-	case remedy.Object == nil:
-		return nil
-	case len(remedy.Finalizers) > 0:
+	if len(remedy.Finalizers) > 0 {
 		return &v1alpha1.FinalizerRemoval{Spec: v1alpha1.FinalizerRemovalSpec{
 			Target: targetOf(remedy.Ref()), Finalizers: remedy.Finalizers, IncludeContents: remedy.Contents,
 		}}
@@ -57,67 +117,6 @@ func removalFor(remedy *diagnose.Remedy) v1alpha1.Removal {
 		removal.Spec.Delete = &v1alpha1.DeleteOptions{GracePeriodSeconds: new(int64(0))}
 	}
 	return removal
-}
-
-// commandFor is a remedy as a command line, which shows a preview and asks.
-func commandFor(remedy *diagnose.Remedy) string {
-	if len(remedy.Finalizers) == 0 {
-		command := "kubectl excise delete " + argumentsFor(remedy.Item)
-		if remedy.Force {
-			command += " --grace-period 0"
-		}
-		return command
-	}
-	command := "kubectl excise finalizers " + argumentsFor(remedy.Item)
-	if remedy.Contents {
-		command += " --include-contents"
-	}
-	if slices.ContainsFunc(remedy.Finalizers, func(name string) bool { return strings.HasPrefix(name, "-") }) {
-		command += " --"
-	}
-	for _, name := range remedy.Finalizers {
-		command += " " + shellQuote(name)
-	}
-	return command
-}
-
-// nextCommand is the one command that ends a cause, or "" where there is none or more should be read first.
-func nextCommand(cause *diagnose.Cause, remedies []*diagnose.Remedy) string {
-	switch {
-	case cause.Reason == v1alpha1.ReasonAdmissionDenied, cause.Reason == v1alpha1.ReasonInUse:
-		return "" // What refuses or uses is working, and may be right.
-	case cause.Kind == kube.Nodes.Kind: // The machine may still be running.
-		return ""
-	case len(remedies) > 1:
-		return ""
-	case len(remedies) == 1:
-		return commandFor(remedies[0])
-	case cause.Reason == v1alpha1.ReasonNamespaceMissing:
-		return "kubectl create namespace " + shellQuote(cause.Name)
-	case cause.Kind == kube.Namespaces.Kind:
-		return diagnose.WakeCommand(cause.Name)
-	case cause.Kind == kube.CRDs.Kind:
-		return "kubectl edit crd " + shellQuote(cause.Name)
-	default:
-		return ""
-	}
-}
-
-// argumentsFor names an object on a command line.
-func argumentsFor(c inventory.Item) string {
-	r := c.Resource
-	typed := strings.ToLower(r.Kind)
-	switch {
-	case c.Unconvertible != nil:
-		typed += "." + r.Version + "." + r.Group
-	case !kube.BuiltInGroup(r.Group): // Another group may have this kind too.
-		typed += "." + r.Group
-	}
-	arguments := shellQuote(typed + "/" + c.Object.Name)
-	if c.Object.Namespace != "" {
-		arguments += " -n " + shellQuote(c.Object.Namespace)
-	}
-	return arguments
 }
 
 func subjectOf(b v1alpha1.Blocker) string {

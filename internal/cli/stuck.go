@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -110,40 +111,18 @@ func (p *plugin) stuck(cmd *cobra.Command, c *cluster, o stuckOptions) (r report
 
 // printRootCause gives a cause three lines: what it is, what it holds, and what to type.
 func (p *plugin) printRootCause(c *cluster, group *diagnose.RootCause, manifestCommand string) {
-	cause := group.Causes[0]
-	title, next := subjectOf(cause.Blocker), nextCommand(cause, group.Remedies)
-	several := len(group.Remedies) > 1 && cause.Reason != v1alpha1.ReasonInUse
-	if cause.Kind == diagnose.FinalizerBlocker {
-		var names []string
-		for _, c := range group.Causes {
-			names = append(names, c.Name)
-		}
-		slices.Sort(names)
-		title = words.Named(diagnose.FinalizerBlocker, names)
-		// The one remedy may take another owner's finalizers too, which this entry does not show.
-		several = several || (len(group.Remedies) == 1 && len(group.Remedies[0].Finalizers) > len(names))
+	title, next := group.Subject(), diagnose.WhyCommand(group.Held[0].Item)
+	if group.Kind == diagnose.FinalizerBlocker {
+		title = words.Named(group.Kind, group.Names)
 	}
-	if several {
+	if group.ManyRemovals {
 		next = manifestCommand
-	} else if next == "" {
-		next = "kubectl excise why " + argumentsFor(group.Held[0].Item)
+	} else if len(group.Steps) > 0 && !group.Steps[0].ReadFirst {
+		next = cmp.Or(group.Steps[0].Command, next)
 	}
-	p.out.linef("%s: %s", bold(title), red(words.Clip(problemOf(cause), problemLength)))
+	p.out.linef("%s: %s", bold(title), red(words.Clip(group.Problem, problemLength)))
 	p.out.linef("  holds %s for %s: %s", words.Count(len(group.Held), "object"), age(group.Since), describeHeld(group.Held))
 	p.out.linef("  next: %s", green(c.command(next)))
-}
-
-// problemOf is a cause without its cure, which every message has after the first semicolon.
-func problemOf(cause *diagnose.Cause) string {
-	problem, _, cured := strings.Cut(cause.Message, "; ")
-	switch {
-	case cause.Kind != diagnose.FinalizerBlocker:
-		return problem
-	case cured:
-		return problem + ", not taken off"
-	default:
-		return "not taken off"
-	}
 }
 
 func describeHeld(held []*diagnose.Node) string {

@@ -59,9 +59,7 @@ func (p *plugin) why(cmd *cobra.Command, args []string) (r report[heldObject], e
 	if err != nil {
 		return r, err
 	}
-	var items []*diagnose.Node
-	diagnose.Walk(found.Objects, func(n *diagnose.Node) { items = append(items, n) })
-	r = reportOf(p.cluster, found, items)
+	r = reportOf(p.cluster, found, diagnose.Walk(found.Objects...))
 	r.namespace, r.harmless = o.Namespace, !o.Terminating()
 	r.print = func() {
 		t := tree{out: p.out, cluster: p.cluster, drawn: map[*diagnose.Node]bool{}, told: map[string]bool{}}
@@ -149,32 +147,25 @@ func (t tree) draw(n *diagnose.Node, indent string) {
 }
 
 func (t tree) drawCause(cause *diagnose.Cause, head, rest string) {
-	name := red(subjectOf(cause.Blocker))
+	name := red(cause.Subject())
 	if cause.Secondary {
-		name = yellow(subjectOf(cause.Blocker))
+		name = yellow(cause.Subject())
 	}
-	next := ""
-	if cause.Remedy != nil && cause.Remedy.Object != nil {
-		next = commandFor(cause.Remedy)
-	}
-	details := strings.Split(cause.Message, "; ")
-	if cause.Kind == diagnose.FinalizerBlocker { // The evidence says who set it.
-		details = details[len(details)-1:]
-	}
-	details = append(details, cause.Evidence...)
-	key := subjectOf(cause.Blocker) + strings.Join(cause.Evidence, "")
+	key := cause.Subject() + cause.Problem
 	if t.told[key] {
 		t.out.linef("%s%s, see above", head, name)
 	} else {
-		t.out.linef("%s%s: %s", head, name, details[0])
-		for _, line := range details[1:] {
-			t.out.linef("%s%s", rest, line)
+		t.out.linef("%s%s: %s", head, name, cause.Problem)
+	}
+	t.told[key] = true
+	for _, line := range detailsOf(t.cluster, cause) {
+		if line.command != "" && !t.told[key+line.String()] {
+			t.out.linef("%s%s%s", rest, line.text, green(line.command))
+		} else if !t.told[key+line.String()] {
+			t.out.linef("%s%s", rest, line.text)
 		}
+		t.told[key+line.String()] = true
 	}
-	if next != "" && !t.told[next] {
-		t.out.linef("%snext: %s", rest, green(t.cluster.command(next)))
-	}
-	t.told[key], t.told[next] = true, true
 }
 
 // groupAlike groups objects by their kind and their root causes.
@@ -183,8 +174,8 @@ func groupAlike(waits []diagnose.Wait) [][]diagnose.Wait {
 	index := map[string]int{}
 	for _, wait := range waits {
 		key := []string{wait.Resource.Kind}
-		for _, cause := range slices.Concat(wait.Roots(), wait.Causes) {
-			key = append(key, subjectOf(cause.Blocker))
+		for _, cause := range slices.Concat(wait.Roots, wait.Causes) {
+			key = append(key, cause.Subject(), cause.Problem)
 		}
 		i, known := index[strings.Join(key, "\n")]
 		if !known {

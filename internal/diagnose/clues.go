@@ -22,6 +22,14 @@ type question struct {
 	entry    finalizers.Entry
 }
 
+func newQuestion(r kube.Resource, o *kube.Object, finalizer string) question {
+	q := question{finalizer, r, o.Namespace, kube.Managers(o.WritersOf(finalizer)), finalizers.Lookup(r, finalizer)}
+	if r.IsNamespace() {
+		q.namespace = o.Name
+	}
+	return q
+}
+
 var (
 	// tool matches the field managers that write what a person or a manifest says, and Kubernetes' own.
 	tool = regexp.MustCompile(`(?i)^(kubectl.*|oc|helm|k9s|terraform.*|pulumi.*|argocd-(controller|server)|(helm|kustomize)-controller|` +

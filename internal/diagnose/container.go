@@ -3,17 +3,16 @@ package diagnose
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
 )
 
 const (
@@ -21,13 +20,13 @@ const (
 	roleInLive = "inside"
 )
 
-func isOfLive(i *inventory.Inventory) bool {
-	return i.Container.Object != nil && !i.Container.Object.Terminating()
+func isOfLive(look *inventory.Inventory) bool {
+	return look.Container.Object != nil && !look.Container.Object.Terminating()
 }
 
 // forbiddenKinds are those that the account may not list.
-func forbiddenKinds(i *inventory.Inventory) (kinds []kube.Resource) {
-	for _, gap := range i.Gaps {
+func forbiddenKinds(look *inventory.Inventory) (kinds []kube.Resource) {
+	for _, gap := range look.Gaps {
 		if len(gap.Versions) > 0 && gap.Class == inventory.Forbidden {
 			kinds = append(kinds, gap.Versions[0])
 		}
@@ -35,112 +34,111 @@ func forbiddenKinds(i *inventory.Inventory) (kinds []kube.Resource) {
 	return kinds
 }
 
-func isLive(p prerequisite) bool { return !p.Object.Terminating() }
-
 // inside looks into a container.
-func (d *Diagnoser) inside(ctx context.Context, look *inventory.Inventory) findings {
-	var (
-		f      findings
-		unseen []inventory.Gap
-	)
-	for _, gap := range look.Gaps {
-		f.causes = append(f.causes, causesOf(gap.Cause)...)
-		if len(gap.Cause.Blockers) == 0 {
-			unseen = append(unseen, gap)
+func (d *Diagnoser) inside(ctx context.Context, look *inventory.Inventory) holds {
+	h, container := contentsOf(look), look.Container
+	var counts []string
+	if container.Object != nil && container.Object.Terminating() && d.isOverdue(container.Object) {
+		h.causes = append(h.causes, d.probeEachKind(ctx, h.doomed, probeDelete)...)
+		if container.Resource.IsNamespace() {
+			counts = d.askNamespaceController(ctx, look, &h)
 		}
+	}
+	h.causes = distinct(append(h.causes, unseenContents(look, counts)...))
+	return h
+}
+
+// contentsOf is what an inventory alone says of its container.
+func contentsOf(look *inventory.Inventory) (h holds) {
+	for _, gap := range look.Gaps {
+		h.causes = append(h.causes, causesOf(gap.Cause)...)
 	}
 	role, podsFirst := roleInLive, false
 	if !isOfLive(look) {
 		role, podsFirst = roleInside, look.Has(kube.Pods)
 	}
-	for _, c := range look.Items {
-		if c.Unconvertible != nil {
-			f.causes = append(f.causes, causesOf(c.Unconvertible)...)
+	for _, item := range look.Items {
+		if item.Unconvertible != nil {
+			h.causes = append(h.causes, causesOf(item.Unconvertible)...)
 		}
-		if !podsFirst || c.Resource.Is(kube.Pods) {
-			f.doomed = append(f.doomed, prerequisite{c, role})
+		if !podsFirst || item.Resource.Is(kube.Pods) {
+			h.doomed = append(h.doomed, prerequisite{item, role})
 		}
 	}
-	slices.SortStableFunc(f.doomed, func(a, b prerequisite) int {
-		return min(len(b.Object.Finalizers), 1) - min(len(a.Object.Finalizers), 1)
+	slices.SortStableFunc(h.doomed, func(a, b prerequisite) int {
+		return trueFirst(len(a.Object.Finalizers) > 0, len(b.Object.Finalizers) > 0)
 	})
-
-	remaining := ""
-	if c := look.Container; c.Object != nil && c.Object.Terminating() && d.isOverdue(c.Object) {
-		f.causes = append(f.causes, d.probeEachKind(ctx, f.doomed, probeDelete)...)
-		if !c.Resource.Is(kube.CRDs) {
-			remaining = d.askController(ctx, look, &f)
-		}
-	}
-	if len(unseen) > 0 {
-		message := unseen[0].Cause.Message
-		if len(unseen) > 1 {
-			message += fmt.Sprintf(" (and %d more kinds could not be listed)", len(unseen)-1)
-		}
-		f.causes = append(f.causes, Cause{Blocker: v1alpha1.Blocker{Kind: UnseenBlocker, Name: "contents", Message: remaining + message}})
-	}
-	f.causes = distinct(f.causes)
-	return f
+	return h
 }
 
-// askController adds to f what only the namespace controller knows: that admission refuses it in particular, or
-// that it has not come round. It returns what the controller last counted inside, as the start of a message.
-func (d *Diagnoser) askController(ctx context.Context, look *inventory.Inventory, f *findings) (remaining string) {
+// unseenContents stands for the gaps that have no cause of their own. counts are what the namespace says is left.
+func unseenContents(look *inventory.Inventory, counts []string) []*Cause {
+	gaps := slices.DeleteFunc(slices.Clone(look.Gaps), func(gap inventory.Gap) bool { return len(gap.Cause.Findings) > 0 })
+	if len(gaps) == 0 {
+		return nil
+	}
+	facts := slices.Concat(counts, []string{words.Count(len(gaps), "kind") + " could not be listed", gaps[0].Cause.Message})
+	return []*Cause{{Finding: kube.Finding{Kind: UnseenBlocker, Name: "contents", Problem: facts[0], Evidence: facts[1:]}}}
+}
+
+// askNamespaceController adds to h what only that controller knows: that admission refuses it in particular, or that it
+// has not come round. It returns what the controller last counted inside.
+func (d *Diagnoser) askNamespaceController(ctx context.Context, look *inventory.Inventory, h *holds) (counts []string) {
 	o := look.Container.Object
 	namespace, err := kube.GetAs[corev1.Namespace](ctx, d.client, kube.Namespaces, o.Key())
 	if err != nil || namespace.UID != o.UID || !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) {
-		return ""
+		return nil
 	}
-	undeleted := slices.ContainsFunc(f.doomed, isLive)
 	for _, condition := range namespace.Status.Conditions {
 		switch {
 		case condition.Status != corev1.ConditionTrue:
 		case condition.Type == corev1.NamespaceContentRemaining, condition.Type == corev1.NamespaceFinalizersRemaining:
-			_, counts, _ := strings.Cut(condition.Message, ": ") // It has only kinds or finalizers, and numbers.
-			remaining = "the namespace reports " + counts + "; " + remaining
-		case condition.Type == corev1.NamespaceDeletionContentFailure && (undeleted || len(look.Gaps) > 0):
+			_, numbers, _ := strings.Cut(condition.Message, ": ") // It has only kinds or finalizers, and numbers.
+			counts = slices.Insert(counts, 0, "the namespace reports "+numbers)
+		case condition.Type == corev1.NamespaceDeletionContentFailure && (slices.ContainsFunc(h.doomed, isLive) || len(look.Gaps) > 0):
 			for _, failure := range kube.Reported(condition.Message, forbiddenKinds(look)) {
-				f.causes = append(f.causes, d.confirm(ctx, failure, look)...)
+				h.causes = append(h.causes, d.confirm(ctx, failure, look)...)
 			}
 		}
 	}
-	podsSeenGone := !look.Has(kube.Pods) && !slices.ContainsFunc(look.Gaps, func(g inventory.Gap) bool { return g.IsOf(kube.Pods) })
-	if len(f.causes) == 0 && podsSeenGone && (undeleted || len(look.Items)+len(look.Gaps) == 0) {
-		f.doomed = slices.DeleteFunc(f.doomed, isLive) // They are not to blame.
-		f.causes = append(f.causes, Cause{Blocker: v1alpha1.Blocker{Kind: kube.Namespaces.Kind, Name: o.Name,
-			Message: "it waits for the namespace controller; that sleeps for half the longest grace period of the Pods that it had, " +
-				"and backs off after a failure; any write wakes it: " + WakeCommand(o.Name)}})
-	}
-	return remaining
+	h.blameSleep(look)
+	return counts
 }
 
-// WakeCommand makes the namespace controller look at a namespace now.
-func WakeCommand(namespace string) string {
-	return "kubectl annotate namespace " + namespace + " --overwrite woken=$(date +%s)"
+// blameSleep names the namespace controller if it could go on, and has not.
+func (h *holds) blameSleep(look *inventory.Inventory) {
+	podsSeenGone := !look.Has(kube.Pods) && !slices.ContainsFunc(look.Gaps, func(g inventory.Gap) bool { return g.IsOf(kube.Pods) })
+	if len(h.causes) > 0 || !podsSeenGone || (!slices.ContainsFunc(h.doomed, isLive) && len(look.Items)+len(look.Gaps) > 0) {
+		return
+	}
+	name := look.Container.Object.Name
+	h.doomed = slices.DeleteFunc(h.doomed, isLive) // They are not to blame.
+	h.causes = []*Cause{{Finding: kube.Finding{Kind: kube.Namespaces.Kind, Name: name, Problem: "it waits for the namespace controller",
+		Cure: "any write wakes it", Command: "kubectl annotate namespace " + name + " --overwrite woken=$(date +%s)",
+		Evidence: []string{"that sleeps for half the longest grace period of the Pods that it had, and backs off after a failure"}}}}
 }
 
 // confirm turns what the namespace controller last reported into causes, unless they are seen to be gone.
-func (d *Diagnoser) confirm(ctx context.Context, failure *kube.Failure, look *inventory.Inventory) []Cause {
+func (d *Diagnoser) confirm(ctx context.Context, failure *kube.Failure, look *inventory.Inventory) []*Cause {
 	switch {
 	case failure.Reason == v1alpha1.ReasonTooLarge: // Deleting writes only an object that has a finalizer.
-		for _, c := range look.Items {
-			if !c.Object.Terminating() && len(c.Object.Finalizers) > 0 && len(failure.Blockers) < namedObjects {
-				failure = failure.With(c.Blocker("Kubernetes has not deleted it, and reports that an object is too large to be written again; " +
+		for _, item := range look.Items {
+			if !item.Object.Terminating() && len(item.Object.Finalizers) > 0 && len(failure.Findings) < namedObjects {
+				failure.Findings = append(failure.Findings, findingOf(item,
+					"Kubernetes has not deleted it, and reports that an object is too large to be written again",
 					"if this is the one, patch a large field or annotation out of it"))
 			}
 		}
-	case failure.Blockers[0].Kind == kube.WebhookBlocker:
+	case failure.Findings[0].Kind == kube.WebhookBlocker:
 		all, err := d.webhooks(ctx)
-		found := refusers(all, failure.Blockers[0].Name, failure.Reason == v1alpha1.ReasonWebhookUnavailable, deletesOf(look)...)
+		found := refusers(all, failure.Findings[0].Name, failure.Reason == v1alpha1.ReasonWebhookUnavailable, deletesOf(look)...)
 		if len(found) == 0 && err == nil {
 			return nil
 		}
 		failure = blame(failure, found)
 	case failure.Binding != "":
-		if bindings, served := d.admissionKind(ctx, failure.Blockers[0].Kind+"Binding"); served {
-			if _, err := d.client.Get(ctx, bindings, types.NamespacedName{Name: failure.Binding}, kube.Detail{}); errors.Is(err, kube.ErrNotFound) {
-				return nil
-			}
+		if _, err := d.lookUp(ctx, failure.Findings[0].Kind+"Binding", failure.Binding); errors.Is(err, kube.ErrNotFound) {
+			return nil
 		}
 	}
 	return causesOf(failure)

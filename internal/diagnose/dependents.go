@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -15,6 +14,8 @@ import (
 	"excise.dev/excise/internal/words"
 )
 
+const roleDependent = "a dependent that must go first"
+
 func inForeground(o *kube.Object) bool {
 	return slices.Contains(o.Finalizers, metav1.FinalizerDeleteDependents)
 }
@@ -23,92 +24,105 @@ func awaitsDependents(o *kube.Object) bool {
 	return inForeground(o) || slices.Contains(o.Finalizers, metav1.FinalizerOrphanDependents)
 }
 
-// ownership knows the dependents of each uid.
-type ownership struct{ *inventory.Inventory }
-
 // blocking returns the dependents that a deletion in the foreground waits for.
-func (w ownership) blocking(owner *kube.Object) []inventory.Item {
+func blocking(look *inventory.Inventory, owner *kube.Object) []inventory.Item {
 	if !owner.Terminating() || !inForeground(owner) {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(w.Dependents(owner.UID)), func(c inventory.Item) bool {
-		return !slices.ContainsFunc(c.Object.Owners, func(ref metav1.OwnerReference) bool {
+	return slices.DeleteFunc(slices.Clone(look.Dependents(owner.UID)), func(item inventory.Item) bool {
+		return !slices.ContainsFunc(item.Object.Owners, func(ref metav1.OwnerReference) bool {
 			return ref.UID == owner.UID && ptr.Deref(ref.BlockOwnerDeletion, false)
 		})
 	})
 }
 
-// ring returns objects that wait for each other, each for the next, if start is among them or waits for them. The
-// garbage collector breaks a ring only while one of its members is still live. It begins with the same member
-// wherever the search began.
-func (w ownership) ring(start inventory.Item) []inventory.Item {
-	cleared := map[types.UID]bool{}
-	var search func(path []inventory.Item) []inventory.Item
-	search = func(path []inventory.Item) []inventory.Item {
-		last := path[len(path)-1].Object
-		for _, next := range w.blocking(last) {
-			if i := slices.IndexFunc(path, func(c inventory.Item) bool { return c.Object.UID == next.Object.UID }); i >= 0 {
-				return path[i:]
-			}
-			if !cleared[next.Object.UID] {
-				if ring := search(append(path, next)); ring != nil {
-					return ring
-				}
+// rings gives, for each object that is in a ring or waits for one, that ring: objects that each wait for the next. The
+// garbage collector breaks a ring only while one of its members is still live. Each object is visited once.
+func rings(look *inventory.Inventory) map[types.UID][]inventory.Item {
+	found, depth := map[types.UID][]inventory.Item{}, map[types.UID]int{}
+	var (
+		path  []inventory.Item
+		visit func(inventory.Item) []inventory.Item
+	)
+	visit = func(item inventory.Item) (ring []inventory.Item) {
+		uid := item.Object.UID
+		if known, visited := found[uid]; visited {
+			return known
+		}
+		if at, onPath := depth[uid]; onPath {
+			first := at + slices.Index(path[at:], slices.MinFunc(path[at:], inventory.Compare))
+			return slices.Concat(path[first:], path[at:first])
+		}
+		depth[uid], path = len(path), append(path, item)
+		for _, next := range blocking(look, item.Object) {
+			if ring == nil {
+				ring = visit(next)
 			}
 		}
-		cleared[last.UID] = true
-		return nil
+		found[uid], path = ring, path[:len(path)-1]
+		return ring
 	}
-	ring := search([]inventory.Item{start})
-	if ring == nil {
-		return nil
+	for _, item := range look.Items {
+		if inForeground(item.Object) {
+			visit(item)
+		}
 	}
-	first := slices.Index(ring, slices.MinFunc(ring, func(a, b inventory.Item) int { return cmp.Compare(a.Ref().String(), b.Ref().String()) }))
-	return slices.Concat(ring[first:], ring[:first])
+	return found
+}
+
+// ownership has at least the objects of a namespace that have an owner.
+type ownership struct {
+	*inventory.Inventory
+	rings map[types.UID][]inventory.Item
 }
 
 // dependents looks into an owner that the garbage collector holds.
-func (d *Diagnoser) dependents(ctx context.Context, owner inventory.Item) findings {
-	owned, _ := inventory.Remember(d.reader, owner.Object.Namespace, func() (ownership, error) {
-		return ownership{d.owned(ctx, owner.Object.Namespace)}, nil
+func (d *Diagnoser) dependents(ctx context.Context, owner inventory.Item) holds {
+	o := owner.Object
+	owned, _ := inventory.Remember(d.reader, o.Namespace, func() (ownership, error) {
+		look := d.owned(ctx, o.Namespace)
+		return ownership{look, rings(look)}, nil
 	})
-	var f findings
-	overdue := d.isOverdue(owner.Object)
-	if !inForeground(owner.Object) { // To orphan a dependent is to update it.
-		var released []prerequisite
-		for _, c := range owned.Dependents(owner.Object.UID) {
-			released = append(released, prerequisite{Item: c})
+	waited, probe := blocking(owned.Inventory, o), probeDelete
+	if !inForeground(o) { // To orphan a dependent is to update it.
+		waited, probe = owned.Dependents(o.UID), probeUpdate
+	}
+	var h holds
+	for _, item := range waited {
+		h.doomed = append(h.doomed, prerequisite{item, roleDependent})
+	}
+	if d.isOverdue(o) {
+		h.causes = d.probeEachKind(ctx, h.doomed, probe)
+	}
+	if !inForeground(o) {
+		h.doomed = nil
+	}
+	h.ring = owned.rings[o.UID]
+	for _, item := range waited { // An owner that has no owner is not in the inventory.
+		if h.ring == nil && inForeground(o) {
+			h.ring = owned.rings[item.Object.UID]
 		}
-		if overdue {
-			f.causes = d.probeEachKind(ctx, released, probeUpdate)
-		}
-		return f
 	}
-	for _, c := range owned.blocking(owner.Object) {
-		f.doomed = append(f.doomed, prerequisite{c, "a dependent that must go first"})
-	}
-	f.causes = ringCauses(owned.ring(owner))
-	if overdue {
-		f.causes = append(f.causes, d.probeEachKind(ctx, f.doomed, probeDelete)...)
-	}
-	return f
+	return h
 }
 
 // ringCauses lists a ring. Its first member carries the step that ends it.
-func ringCauses(ring []inventory.Item) []Cause {
+func ringCauses(ring []inventory.Item) (causes []*Cause) {
 	names := make([]string, len(ring))
-	for i, c := range ring {
-		names[i] = c.Resource.Kind + " " + c.Object.Name
+	for i, item := range ring {
+		names[i] = item.Resource.Kind + " " + item.Object.Name
 	}
-	var causes []Cause
-	for i, c := range ring[:min(len(ring), namedObjects)] {
-		cause := Cause{Blocker: c.Blocker("in the ring, it waits for " + names[(i+1)%len(ring)]), about: c, inRing: true}
-		if i == 0 {
-			cause.Reason, cause.Permanent = v1alpha1.ReasonStillTerminating, true
-			cause.Message = words.List(names) + " wait for each other; they own each other in a ring and were deleted in the foreground, so " +
-				"name " + metav1.FinalizerDeleteDependents + " in a FinalizerRemoval for this one, and the others follow"
-		}
-		causes = append(causes, cause)
+	for i, item := range ring[:min(len(ring), namedObjects)] {
+		causes = append(causes, &Cause{Finding: findingOf(item, "in the ring, it waits for "+names[(i+1)%len(ring)], "")})
+	}
+	if len(ring) > 0 {
+		first := causes[0]
+		first.Reason, first.Permanent = v1alpha1.ReasonStillTerminating, true
+		first.Problem = words.List(names) + " wait for each other"
+		first.Evidence = []string{"they own each other in a ring and were deleted in the foreground"}
+		first.Cure = "take " + metav1.FinalizerDeleteDependents + " off this one, and the others follow"
+		first.Steps = []Step{{Text: first.Cure, Skips: "the order that its deleter asked for: it goes before its dependents",
+			Remedy: &Remedy{Item: ring[0], Finalizers: []string{metav1.FinalizerDeleteDependents}, Judgement: true}}}
 	}
 	return causes
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
@@ -48,7 +47,6 @@ type Diagnoser struct {
 	client          *kube.Client
 	guards          Guards
 	effort          effort
-	catalog         finalizers.Catalog
 	now             func() time.Time
 	reader          *inventory.Reader
 	surveys, probes atomic.Int32
@@ -104,7 +102,7 @@ func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object
 		return &Diagnosis{Reason: v1alpha1.ReasonStillTerminating, Partial: true}
 	}
 	var (
-		f         findings
+		f         holds
 		occupants *inventory.Occupants
 	)
 	if previous != nil {
@@ -140,39 +138,33 @@ func (d *Diagnoser) Holding(ctx context.Context, look *inventory.Inventory) *Dia
 	return found
 }
 
-// summarize flattens findings for a status: the causes, then a few of the objects in the way, each with its own.
-func (d *Diagnoser) summarize(ctx context.Context, f findings) *Diagnosis {
-	causes := f.causes
-	for _, user := range f.users {
-		causes = append(causes, Cause{Blocker: user.Blocker(user.role)})
+// summarize flattens what holds an object for a status: the causes, then a few of the objects in the way, each with its own.
+func (d *Diagnoser) summarize(ctx context.Context, h holds) *Diagnosis {
+	causes := append(ringCauses(h.ring), h.causes...)
+	for _, user := range h.users {
+		causes = append(causes, &Cause{Finding: findingOf(user.Item, user.Role, user.Cure)})
 	}
-	for _, doomed := range f.doomed[:min(len(f.doomed), namedObjects)] {
-		causes = append(causes, Cause{Blocker: doomed.Blocker(doomed.describe())})
+	for _, doomed := range h.doomed[:min(len(h.doomed), namedObjects)] {
+		causes = append(causes, doomed.cause())
 		if doomed.Object.Terminating() {
-			causes = append(causes, d.nearby(ctx, doomed.Item, findings{}).causes...)
+			causes = append(causes, d.nearby(ctx, doomed.Item, holds{}).causes...)
 		}
 	}
 	// The message quotes the first blocker, so the weightiest goes there.
-	slices.SortStableFunc(causes, func(a, b Cause) int { return b.weight() - a.weight() })
-	found := &Diagnosis{Reason: v1alpha1.ReasonStillTerminating}
+	slices.SortStableFunc(causes, func(a, b *Cause) int { return b.weight() - a.weight() })
+	found := &Diagnosis{Reason: v1alpha1.ReasonStillTerminating, Blockers: blockersOf(causes)}
 	if len(causes) > 0 && causes[0].Reason != "" {
 		found.Reason, found.Permanent = causes[0].Reason, causes[0].Permanent
-	}
-	for _, cause := range distinct(causes) {
-		found.Blockers = append(found.Blockers, cause.Blocker)
 	}
 	return found
 }
 
 // Describe puts the first blocker in a sentence, and counts the others.
 func Describe(blockers []v1alpha1.Blocker) string {
-	text := fmt.Sprintf("held by %s (%s)", subject(blockers[0]), blockers[0].Message)
+	first := blockers[0]
+	text := fmt.Sprintf("held by %s (%s)", kube.Finding{Kind: first.Kind, Namespace: first.Namespace, Name: first.Name}.Subject(), first.Message)
 	if len(blockers) > 1 {
 		text += fmt.Sprintf(" and %d more, see blockers", len(blockers)-1)
 	}
 	return text
-}
-
-func subject(b v1alpha1.Blocker) string {
-	return v1alpha1.ObjectReference{Kind: b.Kind, Namespace: b.Namespace, Name: b.Name}.String()
 }

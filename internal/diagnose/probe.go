@@ -37,7 +37,7 @@ type probed struct {
 }
 
 // probeEachKind probes the first live object of each kind, side by side, since a webhook can hang for each.
-func (d *Diagnoser) probeEachKind(ctx context.Context, objects []prerequisite, kind admissionv1.OperationType) []Cause {
+func (d *Diagnoser) probeEachKind(ctx context.Context, objects []prerequisite, kind admissionv1.OperationType) []*Cause {
 	var samples []inventory.Item
 	sampled := map[*kube.Resource]bool{}
 	for _, p := range objects {
@@ -45,7 +45,7 @@ func (d *Diagnoser) probeEachKind(ctx context.Context, objects []prerequisite, k
 			sampled[p.Resource], samples = true, append(samples, p.Item)
 		}
 	}
-	causes := make([][]Cause, len(samples))
+	causes := make([][]*Cause, len(samples))
 	var group sync.WaitGroup
 	for i, sample := range samples {
 		group.Go(func() { causes[i] = d.probe(ctx, sample, kind) })
@@ -56,7 +56,7 @@ func (d *Diagnoser) probeEachKind(ctx context.Context, objects []prerequisite, k
 
 // probe returns what refuses the write. The first answer for a kind in a namespace stands for the others where it
 // was that nothing answers or that the account may not ask, and once the probes of this diagnoser are used up.
-func (d *Diagnoser) probe(ctx context.Context, c inventory.Item, kind admissionv1.OperationType) []Cause {
+func (d *Diagnoser) probe(ctx context.Context, c inventory.Item, kind admissionv1.OperationType) []*Cause {
 	if !d.mayProbe(ctx, c, kind) {
 		return nil
 	}
@@ -79,20 +79,20 @@ func (d *Diagnoser) probe(ctx context.Context, c inventory.Item, kind admissionv
 	}, failure.Reason) {
 		return nil
 	}
-	if len(failure.Blockers) == 0 {
-		return []Cause{{Blocker: c.Blocker(failure.Message), Reason: failure.Reason, Permanent: true}}
+	if len(failure.Findings) == 0 {
+		return []*Cause{{Finding: findingOf(c, failure.Message, ""), Reason: failure.Reason, Permanent: true}}
 	}
 	return causesOf(failure)
 }
 
 // passesOver reports whether the webhook configuration that refused another object is seen not to cover this one.
 func (d *Diagnoser) passesOver(ctx context.Context, failure *kube.Failure, c inventory.Item, kind admissionv1.OperationType) bool {
-	if len(failure.Blockers) != 1 || !isConfiguration(failure.Blockers[0].Kind) {
+	if len(failure.Findings) != 1 || !isConfiguration(failure.Findings[0].Kind) {
 		return false
 	}
 	all, _ := d.webhooks(ctx)
 	q := d.request(ctx, *c.Resource, c.Object, kind)
-	return !slices.ContainsFunc(all, func(w webhook) bool { return w.configuration == failure.Blockers[0].Name && w.sees(q) })
+	return !slices.ContainsFunc(all, func(w webhook) bool { return w.configuration == failure.Findings[0].Name && w.sees(q) })
 }
 
 // unasked is the gap that the probes leave which the account was not allowed to send.

@@ -13,21 +13,27 @@ import (
 	"excise.dev/excise/internal/kube"
 )
 
-// investigations is how many objects are looked into at once. Most only wait for an answer that they share, and the
-// client bounds the requests.
-const investigations = 1024
+const (
+	// investigations is how many objects are looked into at once. Most only wait for an answer that they share, and
+	// the client bounds the requests.
+	investigations = 1024
+	// mostRoots bounds what an object inherits from those that it waits for, which have the rest themselves.
+	mostRoots = 64
+)
 
 // Node is an object with what holds it. An object has one Node, so nodes can form a ring.
 type Node struct {
 	inventory.Item
 	// Causes end the search. They include the finalizers that nothing else explains.
 	Causes []*Cause
+	// Roots has one of each cause in the node's tree, without those that only matter after others.
+	Roots []*Cause
 	// Waits are the objects that must go first, and Undeleted counts more of them, which nothing holds but which
 	// Kubernetes has not deleted yet.
 	Waits     []Wait
 	Undeleted int
-	// leaks name what would be left outside the cluster if its finalizers were taken off.
-	leaks []string
+	// upcoming are the finalizers of a live object, which will hold it once it is deleted.
+	upcoming []*Cause
 }
 
 // Wait is an object that must go before another. Its Role says why.
@@ -36,16 +42,15 @@ type Wait struct {
 	Role string
 }
 
-// Walk visits each node that can be reached once, each before those that it waits for.
-func Walk(nodes []*Node, visit func(*Node)) {
+// Walk returns each node that can be reached once, each before those that it waits for.
+func Walk(nodes ...*Node) (all []*Node) {
 	seen := map[*Node]bool{}
 	var descend func(*Node)
 	descend = func(n *Node) {
 		if seen[n] {
 			return
 		}
-		seen[n] = true
-		visit(n)
+		seen[n], all = true, append(all, n)
 		for _, wait := range n.Waits {
 			descend(wait.Node)
 		}
@@ -53,120 +58,159 @@ func Walk(nodes []*Node, visit func(*Node)) {
 	for _, n := range nodes {
 		descend(n)
 	}
-}
-
-// Roots returns the causes at the ends of the node's tree, without those that only matter after others.
-func (n *Node) Roots() []*Cause {
-	var roots []*Cause
-	Walk([]*Node{n}, func(n *Node) {
-		for _, cause := range n.Causes {
-			if !cause.Secondary {
-				roots = append(roots, cause)
-			}
-		}
-	})
-	return roots
+	return all
 }
 
 // Blockers is the node as a status would have it, with the root causes first.
-func (n *Node) Blockers() []v1alpha1.Blocker {
-	var causes []Cause
-	for _, cause := range slices.Concat(n.Roots(), n.Causes) {
-		causes = append(causes, *cause)
-	}
+func (n *Node) Blockers() []*Cause {
+	causes := slices.Concat(n.Roots, n.Causes)
 	for _, wait := range n.Waits[:min(len(n.Waits), namedObjects)] {
-		causes = append(causes, Cause{Blocker: wait.Blocker(prerequisite{wait.Item, wait.Role}.describe())})
+		causes = append(causes, prerequisite{wait.Item, wait.Role}.cause())
 	}
-	for _, finalizer := range Finalizers(*n.Resource, n.Object) {
-		causes = append(causes, Cause{Blocker: finalizer})
-	}
-	blockers := []v1alpha1.Blocker{}
-	for _, cause := range distinct(causes) {
-		blockers = append(blockers, cause.Blocker)
-	}
-	return blockers
+	return distinct(append(causes, finalizerCauses(n.Item)...))
 }
 
-// explain investigates objects, and in turn those that they wait for. Only for old ones does it propose to take
-// finalizers off.
+// explain investigates objects, and in turn those that they wait for. Only for old ones does it propose a removal.
 func (d *Diagnoser) explain(ctx context.Context, objects []inventory.Item, old func(*kube.Object) bool) []*Node {
 	var level, tops []*Node
 	nodes := map[types.UID]*Node{}
-	nodeFor := func(c inventory.Item) *Node {
-		key := cmp.Or(c.Object.UID, types.UID(c.Ref().String())) // An aggregated API may give no uid.
+	nodeFor := func(item inventory.Item) *Node {
+		key := cmp.Or(item.Object.UID, types.UID(item.Ref().String())) // An aggregated API may give no uid.
 		if nodes[key] == nil {
-			nodes[key] = &Node{Item: c}
+			nodes[key] = &Node{Item: item}
 			level = append(level, nodes[key])
 		}
 		return nodes[key]
 	}
-	for _, c := range objects {
-		tops = append(tops, nodeFor(c))
+	for _, item := range objects {
+		tops = append(tops, nodeFor(item))
 	}
 	for len(level) > 0 && ctx.Err() == nil {
-		current, found := level, make([]findings, len(level))
+		current, waits := level, make([][]prerequisite, len(level))
 		level = nil
 		var group errgroup.Group
 		group.SetLimit(investigations)
 		for i, n := range current {
-			if n.Object.Terminating() {
-				group.Go(func() error {
-					found[i], n.leaks = d.investigate(ctx, n.Item), d.leaks(ctx, n.Item)
-					return nil
-				})
-			}
+			group.Go(func() error {
+				waits[i] = d.fill(ctx, n)
+				return nil
+			})
 		}
 		_ = group.Wait() // Failures are findings.
 		for i, n := range current {
-			n.adopt(found[i], nodeFor)
+			for _, wait := range waits[i] {
+				n.Waits = append(n.Waits, Wait{nodeFor(wait.Item), wait.role})
+			}
 		}
 	}
-	d.prescribe(ctx, tops, old)
+	all := Walk(tops...)
+	prescribe(all, old)
+	findRoots(all)
 	return tops
 }
 
-// adopt turns findings into the node's causes and waits.
-func (n *Node) adopt(f findings, nodeFor func(inventory.Item) *Node) {
+// fill gives a node its causes with their steps, and returns the objects that it waits for.
+func (d *Diagnoser) fill(ctx context.Context, n *Node) []prerequisite {
+	var h holds
+	if n.Object.Terminating() {
+		h = d.investigate(ctx, n.Item)
+	}
+	for _, user := range h.users {
+		if user.Object.Terminating() {
+			h.doomed = append(h.doomed, prerequisite{user.Item, "it uses the storage"})
+		} else if user.Resource.Is(kube.Pods) {
+			h.causes = append(h.causes, userCause(user, d.nodeOf(ctx, user.Object)))
+		} else {
+			h.causes = append(h.causes, userCause(user, podNode{}))
+		}
+	}
+	waits := n.adopt(h)
+	for _, cause := range slices.Concat(n.Causes, n.upcoming) {
+		if cause.Kind == FinalizerBlocker {
+			d.adviseOnFinalizer(ctx, cause)
+		} else if len(cause.Steps) == 0 {
+			d.advise(ctx, cause)
+		}
+	}
+	return waits
+}
+
+// adopt turns what holds an object into the node's causes, and returns the objects that it waits for.
+func (n *Node) adopt(h holds) []prerequisite {
+	waits := slices.DeleteFunc(slices.Clone(h.doomed), func(p prerequisite) bool {
+		return isLive(p) && len(p.Object.Finalizers) == 0 && p.Unconvertible == nil
+	})
+	n.Undeleted = len(h.doomed) - len(waits)
 	if n.Unconvertible != nil {
-		f.causes = append(causesOf(n.Unconvertible), f.causes...)
-	}
-	for _, p := range f.doomed {
-		if isLive(p) && len(p.Object.Finalizers) == 0 && p.Unconvertible == nil {
-			n.Undeleted++
-		} else {
-			n.Waits = append(n.Waits, Wait{nodeFor(p.Item), p.role})
-		}
-	}
-	for _, p := range f.users {
-		if isLive(p) {
-			f.causes = append(f.causes, Cause{Blocker: p.Blocker(p.role), Reason: v1alpha1.ReasonInUse, about: p.Item})
-		} else {
-			n.Waits = append(n.Waits, Wait{nodeFor(p.Item), "it uses the storage"})
-		}
-	}
-	// The waits show a ring, and lead to the member at which to break it.
-	f.causes = slices.DeleteFunc(distinct(f.causes), func(c Cause) bool { return c.inRing && (!c.Permanent || c.about.Object.UID != n.Object.UID) })
-	for _, cause := range f.causes {
-		cause.Secondary = cause.Kind == UnseenBlocker && len(f.causes)+len(n.Waits) > 1
-		n.Causes = append(n.Causes, &cause)
+		n.Causes = causesOf(n.Unconvertible)
 	}
 	if !n.Object.Terminating() {
-		return
+		for _, cause := range n.Causes {
+			cause.Steps = []Step{{Text: "delete it in version " + n.Resource.Version + ", which needs no conversion", Remedy: &Remedy{Item: n.Item}}}
+		}
+		n.upcoming = slices.DeleteFunc(finalizerCauses(n.Item), func(c *Cause) bool { return !hasOwnController(c.Name) })
+		return nil
 	}
-
-	explained := len(n.Causes)+len(n.Waits) > 0
+	if len(h.ring) > 0 && h.ring[0].Object.UID == n.Object.UID { // The waits lead the other members to this one.
+		n.Causes = append(n.Causes, ringCauses(h.ring)[0])
+	}
+	n.Causes = distinct(append(n.Causes, h.causes...))
+	found := len(n.Causes) + len(waits)
 	// While these last, the finalizer's owner could not finish even if it ran.
-	prevented := len(f.users) > 0 || (!n.Resource.IsContainer() && slices.ContainsFunc(f.causes, func(c Cause) bool { return c.weight() > 0 }))
-	for _, finalizer := range Finalizers(*n.Resource, n.Object) {
-		if releasedWhen[finalizer.Name] == "" || !explained {
-			cause := &Cause{Blocker: finalizer, Secondary: prevented}
-			if len(f.users) > 0 {
-				cause.Reason = v1alpha1.ReasonInUse
-			}
-			n.Causes = append(n.Causes, cause)
+	prevented := len(h.users) > 0
+	for _, cause := range n.Causes {
+		cause.Secondary = cause.Kind == UnseenBlocker && found > 1
+		prevented = prevented || (cause.weight() > 0 && !n.Resource.IsContainer())
+	}
+	for _, cause := range finalizerCauses(n.Item) {
+		if hasOwnController(cause.Name) || found == 0 {
+			cause.Secondary, n.Causes = prevented, append(n.Causes, cause)
+		}
+		if len(h.users) > 0 {
+			cause.Reason = v1alpha1.ReasonInUse
 		}
 	}
-	if len(n.Causes)+len(n.Waits) == 0 {
-		n.Causes = []*Cause{{Blocker: n.Blocker("nothing was seen to hold it; delete it again, in case its deletion was cut short"), about: n.Item}}
+	if len(n.Causes)+len(waits) == 0 {
+		f := findingOf(n.Item, "nothing was seen to hold it", "delete it again, in case its deletion was cut short")
+		n.Causes = []*Cause{{Finding: f, Steps: []Step{{Text: f.Cure, Remedy: &Remedy{Item: n.Item}}}}}
+	}
+	return waits
+}
+
+// findRoots hands each cause up to the objects that wait for it, so that a long chain costs no more than its length.
+func findRoots(all []*Node) {
+	type known struct {
+		*Node
+		causeKey
+	}
+	waiters, has := map[*Node][]*Node{}, map[known]bool{}
+	add := func(n *Node, cause *Cause) bool {
+		key := known{n, cause.key()}
+		if has[key] || cause.Secondary {
+			return false
+		}
+		has[key], n.Roots = true, append(n.Roots, cause)
+		return true
+	}
+	for _, n := range all {
+		for _, wait := range n.Waits {
+			waiters[wait.Node] = append(waiters[wait.Node], n)
+		}
+		for _, cause := range n.Causes {
+			add(n, cause)
+		}
+	}
+	var handUp func(*Node, *Cause)
+	handUp = func(n *Node, cause *Cause) {
+		for _, waiter := range waiters[n] {
+			if len(waiter.Roots) < mostRoots && add(waiter, cause) {
+				handUp(waiter, cause)
+			}
+		}
+	}
+	for _, n := range all {
+		for _, cause := range n.Causes {
+			handUp(n, cause)
+		}
 	}
 }

@@ -51,10 +51,7 @@ type Verdict struct {
 // Controller finds the controller of a finalizer that an object has. The object need not be terminating. The answer
 // is shared by the objects of a kind and a namespace on which the same field managers set the finalizer.
 func (d *Diagnoser) Controller(ctx context.Context, r kube.Resource, o *kube.Object, finalizer string) *Verdict {
-	q := question{finalizer, r, o.Namespace, kube.Managers(o.WritersOf(finalizer)), d.catalog.Lookup(r, finalizer)}
-	if r.IsNamespace() {
-		q.namespace = o.Name
-	}
+	q := newQuestion(r, o, finalizer)
 	name := strings.Join(append([]string{finalizer, r.GroupResource().String(), q.namespace}, q.managers...), "\n")
 	verdict, _ := inventory.Remember(d.reader, name, func() (*Verdict, error) { return judge(q, d.surroundings(ctx, q), d.now()), nil })
 	return verdict

@@ -89,7 +89,7 @@ func verdictIn(changes ...change) *Verdict {
 	for _, apply := range changes {
 		apply(&w)
 	}
-	w.entry, w.rights = finalizers.Catalog(nil).Lookup(w.kind, w.finalizer), indexRights(w.roles, w.bindings)
+	w.entry, w.rights = finalizers.Lookup(w.kind, w.finalizer), indexRights(w.roles, w.bindings)
 	return judge(w.question, w.surroundings, now)
 }
 

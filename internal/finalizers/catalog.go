@@ -4,7 +4,9 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 
@@ -53,29 +55,42 @@ type WayOut struct {
 	NeedsController bool `json:"needsController"`
 }
 
-// Catalog is a team's own entries, which go before those that Excise knows. Nil is a catalog too.
-type Catalog []Entry
+// own are a team's entries, which go before those that Excise knows.
+var own []Entry
 
-// MaxCatalogBytes is the size of the largest catalog that Parse takes.
-const MaxCatalogBytes = 256 << 10
+// Load adds the entries of a file. It is for the start of a program, before anything is looked up.
+func Load(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxCatalogBytes+1))
+	if err == nil {
+		own, err = parse(data)
+	}
+	return err
+}
+
+const maxCatalogBytes = 256 << 10
 
 //go:embed catalog.yaml
 var embedded []byte
 
-var builtIn = sync.OnceValue(func() Catalog {
-	catalog, err := Parse(embedded)
+var builtIn = sync.OnceValue(func() []Entry {
+	catalog, err := parse(embedded)
 	if err != nil {
 		panic(err) // A test reads the same bytes.
 	}
 	return catalog
 })
 
-// Parse reads a list of entries in YAML.
-func Parse(data []byte) (Catalog, error) {
-	if len(data) > MaxCatalogBytes {
-		return nil, fmt.Errorf("it is larger than %d KiB", MaxCatalogBytes>>10)
+// parse reads a list of entries in YAML.
+func parse(data []byte) ([]Entry, error) {
+	if len(data) > maxCatalogBytes {
+		return nil, fmt.Errorf("it is larger than %d KiB", maxCatalogBytes>>10)
 	}
-	var catalog Catalog
+	var catalog []Entry
 	if err := yaml.UnmarshalStrict(data, &catalog); err != nil {
 		return nil, fmt.Errorf("it is not a list of entries: %w", err)
 	}
@@ -111,9 +126,9 @@ func (e Entry) check() error {
 }
 
 // Lookup returns the entry for a finalizer on a kind. For an unknown one it is empty.
-func (c Catalog) Lookup(r kube.Resource, finalizer string) Entry {
+func Lookup(r kube.Resource, finalizer string) Entry {
 	kind := kindOf(r)
-	for _, catalog := range []Catalog{c, builtIn()} {
+	for _, catalog := range [][]Entry{own, builtIn()} {
 		for _, entry := range catalog {
 			if entry.Finalizers.Matches(finalizer) && (len(entry.Kinds) == 0 || entry.Kinds.Matches(kind)) {
 				return entry
@@ -123,14 +138,14 @@ func (c Catalog) Lookup(r kube.Resource, finalizer string) Entry {
 	return Entry{}
 }
 
-// NeedsBody reports whether Cleanup can tell more from the body of an object of this kind. An entry that is for
+// NeedsBody reports whether CleanupOf can tell more from the body of an object of this kind. An entry that is for
 // every kind does not count, or each body would be read.
-func (c Catalog) NeedsBody(r kube.Resource) bool {
+func NeedsBody(r kube.Resource) bool {
 	kind := kindOf(r)
 	names := func(kinds string) bool { return kinds != "*" && pattern.Set{kinds}.Matches(kind) }
 	readsBody := func(e Entry) bool { return len(e.IDs)+len(e.KeptIf) > 0 && slices.ContainsFunc(e.Kinds, names) }
 	return r.Is(kube.Services) || r.Is(kube.Ingresses) || r.Is(kube.Volumes) ||
-		slices.ContainsFunc(c, readsBody) || slices.ContainsFunc(builtIn(), readsBody)
+		slices.ContainsFunc(own, readsBody) || slices.ContainsFunc(builtIn(), readsBody)
 }
 
 func kindOf(r kube.Resource) string { return schema.GroupKind{Group: r.Group, Kind: r.Kind}.String() }

@@ -37,12 +37,12 @@ var unknown = Entry{
 	KeptIf: map[Path]string{".spec.deletionPolicy": "Orphan|Retain", ".spec.reclaimPolicy": "Retain"},
 }
 
-// Cleanup says what a finalizer stands for on an object. Without the object's body it has no ids and no policy.
-func (c Catalog) Cleanup(r kube.Resource, o *kube.Object, finalizer string) Cleanup {
+// CleanupOf says what a finalizer stands for on an object. Without the object's body it has no ids and no policy.
+func CleanupOf(r kube.Resource, o *kube.Object, finalizer string) Cleanup {
 	if ReleasedWhen(finalizer) != "" && finalizer != VolumeProtection {
 		return Cleanup{Finalizer: finalizer, Project: "Kubernetes"}
 	}
-	entry := c.Lookup(r, finalizer)
+	entry := Lookup(r, finalizer)
 	found := Cleanup{Finalizer: finalizer, Project: entry.Project, What: entry.Leaves, Outside: entry.Outside, deletes: entry.Outside}
 	if o.Body == nil {
 		return found
@@ -104,10 +104,10 @@ func (c Cleanup) IfSkipped() string {
 }
 
 // LeftBehind has IfSkipped for each of the finalizers, without repeats.
-func (c Catalog) LeftBehind(r kube.Resource, o *kube.Object, finalizers []string) []string {
+func LeftBehind(r kube.Resource, o *kube.Object, finalizers []string) []string {
 	var left []string
 	for _, finalizer := range finalizers {
-		if text := c.Cleanup(r, o, finalizer).IfSkipped(); text != "" && !slices.Contains(left, text) {
+		if text := CleanupOf(r, o, finalizer).IfSkipped(); text != "" && !slices.Contains(left, text) {
 			left = append(left, text)
 		}
 	}

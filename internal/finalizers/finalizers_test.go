@@ -1,6 +1,8 @@
 package finalizers
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -57,7 +59,7 @@ func TestCleanup(t *testing.T) {
 				o.Body, err = yaml.YAMLToJSON([]byte(c.body))
 				g.Expect(err).NotTo(HaveOccurred())
 			}
-			cleanup := Catalog(nil).Cleanup(c.r, o, c.finalizer)
+			cleanup := CleanupOf(c.r, o, c.finalizer)
 			g.Expect(cleanup.IfSkipped()).To(HavePrefix(c.left))
 			g.Expect(cleanup.IfSkipped() == "").To(Equal(c.left == ""))
 			g.Expect(cleanup.DeletesOutside()).To(Equal(c.deletes))
@@ -69,10 +71,10 @@ func TestCleanup(t *testing.T) {
 func TestNeedsBody(t *testing.T) {
 	g := NewWithT(t)
 	for _, r := range []kube.Resource{kube.Ingresses, kube.Volumes, kind("Bucket.s3.aws.upbound.io")} {
-		g.Expect(Catalog(nil).NeedsBody(r)).To(BeTrue(), r.Kind)
+		g.Expect(NeedsBody(r)).To(BeTrue(), r.Kind)
 	}
 	for _, r := range []kube.Resource{kube.ConfigMaps, kube.Secrets, kube.Pods, kind("Pond.example.com")} {
-		g.Expect(Catalog(nil).NeedsBody(r)).To(BeFalse(), r.Kind)
+		g.Expect(NeedsBody(r)).To(BeFalse(), r.Kind)
 	}
 }
 
@@ -82,35 +84,39 @@ func TestEachEntryHasASourceAndCanBeReached(t *testing.T) {
 		g.Expect(entry.Sources).NotTo(BeEmpty(), entry.Project)
 		r := kind(strings.ReplaceAll(append(entry.Kinds, "Thing.example.com")[0], "*", "Thing"))
 		for _, finalizer := range entry.Finalizers {
-			g.Expect(Catalog(nil).Lookup(r, strings.ReplaceAll(finalizer, "*", "x"))).To(Equal(entry))
+			g.Expect(Lookup(r, strings.ReplaceAll(finalizer, "*", "x"))).To(Equal(entry))
 		}
 	}
 }
 
 func TestATeamsCatalog(t *testing.T) {
 	g := NewWithT(t)
-	own, err := Parse([]byte(`[{finalizers: [finalizer.keda.sh, "*.shop.io/*"], project: Shop}]`))
-	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(own.Lookup(kind("ScaledObject.keda.sh"), "finalizer.keda.sh").Project).To(Equal("Shop"))
-	g.Expect(own.Lookup(kube.Nodes, "karpenter.sh/termination").Project).To(Equal("Karpenter"))
+	file := filepath.Join(t.TempDir(), "catalog.yaml")
+	g.Expect(os.WriteFile(file, []byte(`[{finalizers: [finalizer.keda.sh, "*.shop.io/*"], project: Shop}]`), 0o600)).To(Succeed())
+	g.Expect(Load(file)).To(Succeed())
+	t.Cleanup(func() { own = nil })
+	g.Expect(Lookup(kind("ScaledObject.keda.sh"), "finalizer.keda.sh").Project).To(Equal("Shop"))
+	g.Expect(Lookup(kube.Nodes, "karpenter.sh/termination").Project).To(Equal("Karpenter"))
 	for text, cause := range map[string]string{
 		`{finalizers: [a]}`:                                 "not a list",
 		`[{finalizer: a}]`:                                  `unknown field "finalizer"`,
 		`[{finalizers: [a]}]`:                               "entry 1: it needs",
 		`[{finalizers: [a], project: p, outside: true}]`:    "leaves must",
 		`[{finalizers: [a], project: p, ids: [status.id]}]`: `"status.id" is not a JSONPath`,
-		strings.Repeat("#", MaxCatalogBytes+1):              "larger than",
+		strings.Repeat("#", maxCatalogBytes+1):              "larger than",
 	} {
-		g.Expect(Parse([]byte(text))).Error().To(MatchError(ContainSubstring(cause)))
+		g.Expect(parse([]byte(text))).Error().To(MatchError(ContainSubstring(cause)))
 	}
 }
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(`[{finalizers: [a], project: p, ids: [".a[*].b", ".a[0:1]", "..b"], keptIf: {.c: d}}]`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		catalog, err := Parse(data)
+		var err error
+		own, err = parse(data)
+		defer func() { own = nil }()
 		if err == nil {
-			cleanup := catalog.Cleanup(kube.Pods, &kube.Object{Body: []byte(`{"a": [{"b": null}, 1], "c": "d"}`)}, "a")
+			cleanup := CleanupOf(kube.Pods, &kube.Object{Body: []byte(`{"a": [{"b": null}, 1], "c": "d"}`)}, "a")
 			NewWithT(t).Expect(cleanup.Finalizer).To(Equal("a"))
 		}
 	})

@@ -13,6 +13,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/pattern"
@@ -149,7 +150,7 @@ func traceOf(domain string, c inventory.Item) Trace {
 	_, group, _ := strings.Cut(o.Name, ".")
 	switch {
 	case pattern.Under(domain, r.Group):
-		t.Role, t.Foreign = Instance, slices.DeleteFunc(foreign, diagnose.OfKubernetes)
+		t.Role, t.Foreign = Instance, slices.DeleteFunc(foreign, finalizers.OfKubernetes)
 	case r.Is(kube.CRDs) && pattern.Under(domain, group):
 		t.Role = Definition
 	case r.Is(kube.APIServices) && pattern.Under(domain, group):

@@ -57,7 +57,7 @@ var _ = Describe("The real cause is named, and stalls the removal at once, when"
 		OwnerRing(ns, "hen", "egg", "nest")
 		r := remove("%s, name: hen, namespace: %s", cm, ns)
 		Expect(Blockers(r.Stalled("StillTerminating").Only())).To(ContainElements(
-			mention("ConfigMap egg:", "wait for each other", "name foregroundDeletion"), HavePrefix("ConfigMap hen:"), HavePrefix("ConfigMap nest:")))
+			mention("ConfigMap egg:", "wait for each other", "take foregroundDeletion off this one"), HavePrefix("ConfigMap hen:"), HavePrefix("ConfigMap nest:")))
 		RemoveFinalizers(ns, "target: {%s, name: egg}, finalizers: [foregroundDeletion]", cm)
 		r.Ready("Completed")
 	})

@@ -7,7 +7,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
-	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -38,7 +38,7 @@ func (p *planner) Traits() action.Traits {
 // Detail asks for the body of a Namespace, whose spec has finalizers too, and of the kinds that can leak
 // something outside the cluster.
 func (*planner) Detail(r kube.Resource) kube.Detail {
-	whole := r.Is(kube.Namespaces) || r.Is(kube.Services) || r.Is(kube.Volumes)
+	whole := r.Is(kube.Namespaces) || finalizers.NeedsBody(r)
 	return kube.Detail{Full: whole, Body: whole}
 }
 
@@ -90,13 +90,13 @@ func patch(r kube.Resource, o *kube.Object, taking []string) action.Step {
 	if o.Verdict != nil || r.IsContainer() || r.Is(kube.Volumes) {
 		guard = kube.GuardVersion
 	}
-	return action.Step{Taking: taking, Patch: guard(o).RemoveFinalizers(o, taking), Warnings: slices.Concat(diagnose.Leaks(r, o), returns(o, taking))}
+	return action.Step{Taking: taking, Patch: guard(o).RemoveFinalizers(o, taking), Warnings: slices.Concat(finalizers.LeftBehind(r, o, taking), returns(o, taking))}
 }
 
 // containerSteps takes last the finalizer with which Kubernetes keeps a container until it is empty. Where someone
 // has forced that off already, any last finalizer does its job.
 func containerSteps(r kube.Resource, o *kube.Object, taking []string, takesAll bool) []action.Step {
-	others := action.Without(taking, []string{diagnose.NamespaceFinalizer, diagnose.CRDFinalizer})
+	others := action.Without(taking, []string{finalizers.Namespace, finalizers.CRD})
 	var steps []action.Step
 	add := func(names []string, requires action.Requirement) {
 		if inMetadata := action.Among(names, o.Finalizers); len(inMetadata) > 0 {

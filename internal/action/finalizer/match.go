@@ -3,17 +3,17 @@ package finalizer
 import (
 	"slices"
 
-	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/pattern"
 	"excise.dev/excise/internal/words"
 )
 
 // Match returns, each once, the finalizers that are to go and those that a pattern spares.
-func Match(sought pattern.Set, finalizers []string) (taking, spared []string) {
-	for _, name := range finalizers {
+func Match(sought pattern.Set, present []string) (taking, spared []string) {
+	for _, name := range present {
 		switch {
 		case !sought.Matches(name) || slices.Contains(taking, name) || slices.Contains(spared, name):
-		case diagnose.OfKubernetes(name) && !sought.Names(name):
+		case finalizers.OfKubernetes(name) && !sought.Names(name):
 			spared = append(spared, name)
 		default:
 			taking = append(taking, name)

@@ -1,0 +1,125 @@
+package diagnose
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
+	"excise.dev/excise/internal/kube"
+)
+
+// swept is one scan that serves for all the surveys of a report.
+type swept struct {
+	*inventory.Inventory
+	namespace string
+	// whole has the namespaces of which every object was kept. Of the others, those that terminate or have an owner.
+	whole map[string]bool
+}
+
+// sweep scans once, and returns the objects that are terminating.
+func (d *Diagnoser) sweep(ctx context.Context, namespace string) (terminating []inventory.Item, gaps []inventory.Gap, err error) {
+	if _, err := d.reader.Catalog(ctx); err != nil {
+		return nil, nil, err
+	}
+	s := &swept{namespace: namespace, whole: map[string]bool{}}
+	terminating, gaps = d.terminatingNamespaces(ctx, namespace)
+	for _, c := range terminating {
+		s.whole[c.Object.Name] = true
+	}
+	s.Inventory, err = d.reader.Look(ctx, inventory.Search{
+		Namespace: namespace,
+		Detail:    func(kube.Resource) kube.Detail { return kube.Detail{Body: true} },
+		Keep: func(c inventory.Item) bool {
+			d.writes.note(c)
+			o := c.Object
+			o.Body = nil // Nobody else has this object yet.
+			return !c.Resource.IsNamespace() && (o.Terminating() || len(o.Owners) > 0 || s.whole[o.Namespace])
+		},
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	d.swept = s
+	gaps = append(gaps, s.Gaps...)
+	items := slices.Clone(s.Items)
+	for name := range s.whole { // Where a kind failed as a whole, it may be readable in these.
+		items = append(items, d.sweptIn(ctx, name).Items...)
+	}
+	items = slices.DeleteFunc(items, func(c inventory.Item) bool { return !c.Object.Terminating() })
+	return append(terminating, inventory.New(items, nil).Items...), gaps, nil
+}
+
+// terminatingNamespaces reads them whole, since a Namespace has finalizers in its spec.
+func (d *Diagnoser) terminatingNamespaces(ctx context.Context, name string) (found []inventory.Item, gaps []inventory.Gap) {
+	keep := func(o *kube.Object) bool {
+		if o.Terminating() {
+			found = append(found, inventory.Item{Resource: &kube.Namespaces, Object: o})
+		}
+		return true
+	}
+	var err error
+	if name == "" {
+		_, err = d.client.List(ctx, kube.Query{Resource: kube.Namespaces, Detail: whole}, keep)
+	} else if o, getErr := d.client.Get(ctx, kube.Namespaces, types.NamespacedName{Name: name}, whole); getErr == nil {
+		keep(o)
+	} else if err = getErr; errors.Is(err, kube.ErrNotFound) { // Objects can outlive it, so the search goes on.
+		err = kube.Failf(v1alpha1.ReasonNamespaceMissing, "Namespace %s does not exist", name)
+	}
+	if err != nil {
+		gaps = []inventory.Gap{inventory.GapOf(err)}
+	}
+	return found, gaps
+}
+
+// owned returns at least the objects of a namespace that have an owner.
+func (d *Diagnoser) owned(ctx context.Context, namespace string) *inventory.Inventory {
+	if s := d.swept; s != nil && (s.namespace == "" || s.namespace == namespace) {
+		return d.sweptIn(ctx, namespace)
+	}
+	return d.reader.LookOrGap(ctx, inventory.Search{Namespace: namespace, Keep: hasOwner})
+}
+
+func hasOwner(item inventory.Item) bool { return len(item.Object.Owners) > 0 }
+
+// contents returns what a container holds, from the sweep if that has it all.
+func (d *Diagnoser) contents(ctx context.Context, container inventory.Item) *inventory.Inventory {
+	if d.swept == nil || !container.Resource.IsNamespace() || !d.swept.whole[container.Object.Name] {
+		return d.reader.Contents(ctx, container)
+	}
+	found := d.sweptIn(ctx, container.Object.Name)
+	return &inventory.Inventory{Items: found.Items, Gaps: found.Gaps, Container: container}
+}
+
+var whole = kube.Detail{Full: true, Body: true}
+
+// sweptIn narrows the scan to a namespace. One unreadable object fails its kind's list in all namespaces, and an
+// account may list in only some, so such kinds are listed again.
+func (d *Diagnoser) sweptIn(ctx context.Context, namespace string) *inventory.Inventory {
+	s := d.swept
+	if namespace == s.namespace {
+		return s.Inventory
+	}
+	look, _ := inventory.Remember(d.reader, namespace, func() (*inventory.Inventory, error) {
+		var (
+			again [][]kube.Resource
+			gaps  []inventory.Gap
+		)
+		for _, gap := range s.Gaps {
+			switch {
+			case len(gap.Versions) > 0 && !gap.Versions[0].Namespaced:
+			case len(gap.Versions) == 0 || gap.Cause.Reason == v1alpha1.ReasonAPIUnavailable:
+				gaps = append(gaps, gap)
+			default:
+				again = append(again, gap.Versions)
+			}
+		}
+		retried := d.reader.LookAt(ctx, again, inventory.Search{Namespace: namespace})
+		items := slices.DeleteFunc(slices.Clone(s.Items), func(c inventory.Item) bool { return c.Object.Namespace != namespace })
+		return inventory.New(append(items, retried.Items...), append(gaps, retried.Gaps...)), nil
+	})
+	return look
+}
