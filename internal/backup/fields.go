@@ -95,6 +95,8 @@ func (f field) name() string {
 	}
 }
 
+func (f field) isList() bool { return places[f.In].list }
+
 func (f field) samePlace(other field) bool {
 	p := places[f.In]
 	return f.In == other.In && f.Key == other.Key && f.Applied == other.Applied &&

@@ -58,8 +58,27 @@ func (*File) TTL() time.Duration { return v1alpha1.MaxDuration }
 func (f *File) Append(_ context.Context, batch []byte) (string, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if err := f.checkInPlace(); err != nil || len(batch) == 0 {
+		return f.file.Name(), err
+	}
 	return f.file.Name(), f.commit(batch)
 }
+
+// checkInPlace notices a file that was deleted or cut short, to which the system would go on writing without a word.
+func (f *File) checkInPlace() error {
+	open, err := f.file.Stat()
+	if err != nil {
+		return err
+	}
+	named, err := os.Stat(f.file.Name())
+	if err != nil || !os.SameFile(open, named) || open.Size() <= f.length {
+		return fmt.Errorf("%s was deleted, moved or cut short during the run", f.file.Name())
+	}
+	return nil
+}
+
+// Losses implements Store. A file that has lost something takes no more.
+func (*File) Losses() []string { return nil }
 
 func (f *File) commit(batch []byte) error {
 	digest, err := f.digest.Clone()
@@ -98,8 +117,8 @@ func (f *File) Close() error {
 	return f.file.Close()
 }
 
-// ReadFile reads a backup that unpacks to at most limit bytes.
-func ReadFile(file io.Reader, limit int64) (*Backup, error) {
+// ReadFile reads a backup that unpacks to at most maxSize bytes.
+func ReadFile(file io.Reader, maxSize int64) (*Backup, error) {
 	var (
 		version int32
 		length  int64
@@ -117,23 +136,16 @@ func ReadFile(file io.Reader, limit int64) (*Backup, error) {
 	if !bytes.Equal(line, fmt.Appendf(nil, header, version, length, want)) {
 		return nil, damaged("its first line is not whole")
 	}
-	digest, rest := sha256.New(), &io.LimitedReader{R: in, N: length}
-	b, batches := newBackup(limit), io.TeeReader(rest, digest)
-	unpacking := b.read(batches)
-	if errors.Is(unpacking, ErrTooLarge) {
-		return nil, unpacking
-	}
-	switch _, err := io.Copy(io.Discard, batches); {
+	b, digest := newBackup(maxSize), sha256.New()
+	switch read, err := io.Copy(io.MultiWriter(b, digest), io.LimitReader(in, length)); {
 	case err != nil:
-		return nil, err
-	case rest.N > 0:
-		return nil, damaged("its last %d bytes are cut off", rest.N)
+		return b.orClose(err)
+	case read < length:
+		return b.orClose(damaged("its last %d bytes are cut off", length-read))
 	case !bytes.Equal(digest.Sum(nil), want):
-		return nil, damaged("it does not match its checksum")
-	case unpacking != nil:
-		return nil, unpacking
+		return b.orClose(damaged("it does not match its checksum"))
 	}
-	return b, nil
+	return b.orClose(b.index())
 }
 
 // syncFolder makes a new file's name outlast a loss of power. Windows cannot sync a folder, and need not.

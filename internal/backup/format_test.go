@@ -14,10 +14,10 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"excise.dev/excise/api/v1alpha1"
-	"excise.dev/excise/internal/kube"
 )
 
 func TestBackup(t *testing.T) {
@@ -67,12 +67,25 @@ func fileOf(entries ...entry) []byte {
 	return content
 }
 
-func itemsOf(file []byte) ([]*item, error) {
+// itemsOf returns what a file has of each object.
+func itemsOf(file []byte) ([]copied, error) {
 	b, err := ReadFile(bytes.NewReader(file), roomy)
 	if err != nil {
 		return nil, err
 	}
-	return b.items(), nil
+	return copiesIn(b)
+}
+
+func copiesIn(b *Backup) (all []copied, err error) {
+	defer b.Close()
+	for _, it := range b.items() {
+		c, err := b.load(it)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, c)
+	}
+	return all, nil
 }
 
 var _ = Describe("A backup file", func() {
@@ -94,7 +107,7 @@ var _ = Describe("A backup file", func() {
 	})
 
 	It("of a later format asks for a newer release", func() {
-		Expect(itemsOf([]byte("excise-backup 0002 whatever comes\n"))).Error().To(MatchError(ContainSubstring("has format 2")))
+		Expect(itemsOf([]byte("excise-backup 0003 whatever comes\n"))).Error().To(MatchError(ContainSubstring("has format 3")))
 	})
 
 	It("is not unpacked past the limit", func() {
@@ -124,6 +137,8 @@ var _ = Describe("A backup file", func() {
 		Entry("Secrets under another kind's name", func(e *entry) { e.Resource = "secrets" }),
 		Entry("a subresource", func(e *entry) { e.Resource = "serviceaccounts/default/token" }),
 		Entry("a field that no removal takes", func(e *entry) { e.Fields = []field{{In: "spec", Key: "hostPID", Value: true}} }),
+		Entry("an object that is said to be made again", func(e *entry) { e.Remade, e.Owners = true, []owner{{UID: "o"}} }),
+		Entry("a reclaim policy on another kind", func(e *entry) { e.Object, e.Reclaim = nil, &reclaim{Policy: "Delete"} }),
 		Entry("nothing", func(e *entry) { e.Object = nil }),
 	)
 
@@ -133,8 +148,8 @@ var _ = Describe("A backup file", func() {
 			deleted("4", "new"), deleted("5", "never"), stripped("6", key("d", "never")), entry{ID: "5", Void: true}, entry{ID: "6", Void: true}))
 		Expect(err).NotTo(HaveOccurred())
 		Expect(items).To(HaveLen(1))
-		Expect(items[0].Object).To(MatchJSON(deleted("", "new").Object))
-		Expect(items[0].Fields).To(ConsistOf(key("b", "new"), key("c", "kept")))
+		Expect(items[0].object.Object["data"]).To(Equal(map[string]any{"a": "new", "b": "new", "c": "kept"}))
+		Expect(items[0].fields).To(ConsistOf(key("b", "new"), key("c", "kept")))
 	})
 })
 
@@ -143,11 +158,12 @@ var _ = Describe("Format 1", func() {
 	check := func(b *Backup) {
 		GinkgoHelper()
 		found := map[string]string{}
-		for _, wave := range b.Restoration(nil, func(kube.Resource, v1alpha1.ObjectReference) bool { return true }).waves {
-			for _, it := range wave {
-				if found[it.Target.String()] = fmt.Sprint(names(it.Fields)); it.whole != nil {
-					found[it.Target.String()] += fmt.Sprint(it.whole.Object["data"])
-				}
+		for _, it := range b.items() {
+			c, err := b.load(it)
+			Expect(err).NotTo(HaveOccurred())
+			found[it.Target.String()] = fmt.Sprint(names(c.fields))
+			if c.object != nil {
+				found[it.Target.String()] += fmt.Sprint(c.object.Object["data"])
 			}
 		}
 		Expect(found).To(HaveKeyWithValue("Secret shop/db", "[key:old]"))
@@ -170,7 +186,9 @@ var _ = Describe("Format 1", func() {
 		Expect(json.Unmarshal(text, &sample)).To(Succeed())
 		index, err := decodeAs[v1alpha1.RemovalBackup](sample.Items[0], nil)
 		Expect(err).NotTo(HaveOccurred())
-		b, err := readIndexes([]v1alpha1.RemovalBackup{*index}, roomy, func(string) (*corev1.Secret, error) { return decodeAs[corev1.Secret](sample.Items[1], nil) })
+		b, err := readIndexes([]v1alpha1.RemovalBackup{*index}, roomy, func(types.NamespacedName) (*corev1.Secret, error) {
+			return decodeAs[corev1.Secret](sample.Items[1], nil)
+		})
 		Expect(err).NotTo(HaveOccurred())
 		check(b)
 	})
@@ -215,14 +233,15 @@ func FuzzEntries(f *testing.F) {
 		NewWithT(t).Expect(packed.add(deleted("0", ""))).To(Succeed())
 		_, _ = packed.zip.Write(lines)
 		b := newBackup(roomy)
-		if err := b.read(bytes.NewReader(packed.close())); err != nil {
-			NewWithT(t).Expect(err).To(MatchError(MatchRegexp(`^the backup is (too large|damaged: entry \d+ is not one that Excise writes)$`)))
+		NewWithT(t).Expect(b.Write(packed.close())).Error().NotTo(HaveOccurred())
+		if err := b.index(); err != nil {
+			NewWithT(t).Expect(err).To(MatchError(MatchRegexp(`^the backup is (too large: |damaged: entry \d+ is n)`)))
 			return
 		}
-		for _, wave := range b.Restoration(nil, func(kube.Resource, v1alpha1.ObjectReference) bool { return true }).waves {
-			for _, it := range wave {
-				if it.whole != nil {
-					o := fresh(it.resource(), it.whole)
+		for _, wave := range b.Restoration(nil, Options{}).waves {
+			for _, it := range wave.items {
+				if c, err := b.load(it); err == nil && c.object != nil {
+					o := fresh(it.resource(), c.object)
 					NewWithT(t).Expect([]string{o.GetKind(), o.GetNamespace(), o.GetName()}).To(Equal([]string{it.Target.Kind, it.Target.Namespace, it.Target.Name}))
 				}
 			}
@@ -237,8 +256,8 @@ func FuzzFile(f *testing.F) {
 	f.Add(sample)
 	f.Fuzz(func(t *testing.T, file []byte) {
 		if b, err := ReadFile(bytes.NewReader(file), roomy); err == nil {
-			NewWithT(t).Expect(b.room).To(BeNumerically(">=", 0))
-			NewWithT(t).Expect(string(file)).To(HavePrefix("excise-backup 0001 "))
+			NewWithT(t).Expect(b.meter.bytes).To(BeNumerically("<=", roomy))
+			NewWithT(t).Expect(string(file)).To(MatchRegexp("^excise-backup 000[12] "))
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,9 +19,9 @@ import (
 const (
 	// batchBytes is about how much of a backup is held in memory before it is stored.
 	batchBytes = 4 << 20
-	// trustFor is how long a copy is relied on before its store is asked again. A backup can expire or be deleted
-	// while a slow run goes on.
-	trustFor = 30 * time.Second
+	// trustFor is how long a copy is relied on before its store is asked again. A backup can expire or be deleted,
+	// or lose a part, while a run goes on.
+	trustFor = 2 * time.Second
 )
 
 // Store keeps batches.
@@ -34,6 +35,8 @@ type Store interface {
 	Holder() string
 	// TTL is how long a backup lasts after an Append.
 	TTL() time.Duration
+	// Losses says what the store has been seen to lose.
+	Losses() []string
 }
 
 // Keeper copies objects into a store before they are written to. Its methods may be called concurrently.
@@ -49,20 +52,27 @@ type Keeper struct {
 	mu       sync.Mutex
 	expected []Write
 	next     *commit
-	copies   map[types.UID]*stored
+	copies   map[types.UID]*kept
+	// dependents has, by owner, the objects that were copied ahead of their writes.
+	dependents map[types.UID][]types.UID
+	kinds      map[kube.Resource]*kindFacts
 	// backup is what the last Append returned, at confirmed.
 	backup    string
 	confirmed time.Time
 }
 
-// stored is the copy for one write.
-type stored struct {
+// kept is the copy for one write.
+type kept struct {
 	id, backup string
 	write      writeDigest
 	// sent is true while the write is on its way, and once it may have landed.
 	sent bool
 	// denied is true when the server has refused the write itself, and not just this version.
 	denied bool
+	// collected is true once the object's owner has gone by this run, so that it may go without a write of its own.
+	collected bool
+	// losses says what a restore could not bring back.
+	losses []string
 }
 
 type commit struct {
@@ -74,7 +84,8 @@ type commit struct {
 // NewKeeper returns a keeper that reads objects through client.
 func NewKeeper(client *kube.Client, store Store, now func() time.Time) *Keeper {
 	return &Keeper{
-		client: client, store: store, now: now, copies: map[types.UID]*stored{},
+		client: client, store: store, now: now, copies: map[types.UID]*kept{},
+		dependents: map[types.UID][]types.UID{}, kinds: map[kube.Resource]*kindFacts{},
 		appending: semaphore.NewWeighted(1), preparing: semaphore.NewWeighted(1),
 	}
 }
@@ -98,8 +109,10 @@ func (k *Keeper) Check(ctx context.Context, w Write) error {
 }
 
 func (k *Keeper) checkPossible(w Write) error {
-	if w.Resource.IsNamespace() && w.ends() && w.Object.Name == k.store.Holder() {
-		return failed(kube.Failf(v1alpha1.ReasonInvalidSpec, "the backup is kept in this namespace, and would go with it; put the removal in another"))
+	takesBackup := func(w Write) bool { return w.Resource.IsNamespace() && w.ends() && w.Object.Name == k.store.Holder() }
+	if takesBackup(w) || slices.ContainsFunc(w.Contents, takesBackup) {
+		return failed(kube.Failf(v1alpha1.ReasonInvalidSpec,
+			"the backup is kept in namespace %s, and would go with it; put the removal in another", k.store.Holder()))
 	}
 	if w.Unseen != nil {
 		return failed(kube.Failf(w.Unseen.Reason, "not all that it holds can be read: %s", w.Unseen.Message).With(w.Unseen.Blockers...))
@@ -135,9 +148,12 @@ func (k *Keeper) prepare(ctx context.Context) {
 	}
 	var (
 		b      batch
-		copies = map[types.UID]*stored{}
+		copies = map[types.UID]*kept{}
+		ahead  = k.newForecast(false)
 	)
+	defer ahead.wait()
 	flush := func() error {
+		ahead.wait()
 		backup, err := k.append(ctx, b.close())
 		if err == nil {
 			for uid, c := range copies {
@@ -145,13 +161,15 @@ func (k *Keeper) prepare(ctx context.Context) {
 				k.remember(uid, c)
 			}
 		}
-		b, copies = batch{}, map[types.UID]*stored{}
+		b, copies = batch{}, map[types.UID]*kept{}
 		return err
 	}
 	_, err := k.list(ctx, writes, func(w Write, body []byte) error {
-		c := &stored{id: newID(), write: w.digest()}
+		c := &kept{id: newID(), write: w.digest()}
 		if e, err := w.entry(c.id, body); err == nil && b.add(e) == nil {
 			copies[w.Object.UID] = c
+			k.noteOwners(w)
+			ahead.examine(ctx, c, w, w, body)
 		}
 		if b.packed.Len() < batchBytes {
 			return nil
@@ -163,11 +181,36 @@ func (k *Keeper) prepare(ctx context.Context) {
 	}
 }
 
-func newID() string { return rand.Text()[:12] }
-
-func (k *Keeper) remember(uid types.UID, c *stored) {
+func (k *Keeper) noteOwners(w Write) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	for _, ref := range w.Object.Owners {
+		if w.ends() {
+			k.dependents[ref.UID] = append(k.dependents[ref.UID], w.Object.UID)
+		}
+	}
+}
+
+// collect keeps for good the copies of what the garbage collector may take because an owner has gone.
+func (k *Keeper) collect(owner types.UID) {
+	dependents := k.dependents[owner]
+	delete(k.dependents, owner)
+	for _, uid := range dependents {
+		if c := k.copies[uid]; c != nil {
+			c.collected = true
+		}
+		k.collect(uid)
+	}
+}
+
+func newID() string { return rand.Text()[:12] }
+
+func (k *Keeper) remember(uid types.UID, c *kept) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if earlier := k.copies[uid]; earlier != nil {
+		c.collected = earlier.collected
+	}
 	k.copies[uid] = c
 }
 
@@ -190,12 +233,25 @@ func (k *Keeper) Keep(ctx context.Context, w Write, send func() error) error {
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if w.ends() && !w.Orphans && !refused(err) {
+		k.collect(w.Object.UID)
+	}
 	if err == nil {
 		delete(k.copies, w.Object.UID)
 	} else if refused(err) {
 		c.sent, c.denied = unsure, !errors.Is(err, kube.ErrStale)
 	}
 	return err
+}
+
+// Losses says, while Keep sends a write, what a restore could not bring back.
+func (k *Keeper) Losses(uid types.UID) []string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if c := k.copies[uid]; c != nil {
+		return slices.Concat(c.losses, k.store.Losses())
+	}
+	return nil
 }
 
 // WasRefused reports whether an object has a copy whose write the server refused.
@@ -211,11 +267,11 @@ func refused(err error) bool {
 	return (answered && !failure.Unsure && failure.Reason != v1alpha1.ReasonContested) || errors.Is(err, kube.ErrStale) || errors.Is(err, kube.ErrNotFound)
 }
 
-func (k *Keeper) copyFor(ctx context.Context, w Write) (*stored, error) {
+func (k *Keeper) copyFor(ctx context.Context, w Write) (*kept, error) {
 	k.mu.Lock()
 	earlier, backup, trusted := k.copies[w.Object.UID], k.backup, k.now().Sub(k.confirmed) < min(trustFor, k.store.TTL()/2)
 	k.mu.Unlock()
-	c := &stored{id: newID(), write: w.digest()}
+	c := &kept{id: newID(), write: w.digest()}
 	if earlier != nil && earlier.write == c.write {
 		if !trusted {
 			var err error
@@ -228,14 +284,6 @@ func (k *Keeper) copyFor(ctx context.Context, w Write) (*stored, error) {
 		}
 	}
 
-	body, err := k.client.GetRaw(ctx, w.Resource, w.Object.Key())
-	if err != nil {
-		return nil, err
-	}
-	e, err := w.entry(c.id, body)
-	if err != nil {
-		return nil, err
-	}
 	var b batch
 	flush := func() error {
 		backup, err := k.append(ctx, b.close())
@@ -245,10 +293,8 @@ func (k *Keeper) copyFor(ctx context.Context, w Write) (*stored, error) {
 		b, c.backup = batch{}, backup
 		return err
 	}
-	err = k.readContents(ctx, w, func(content Write, body []byte) error {
-		if e, err := content.contentEntry(c.id, body); err != nil {
-			return err
-		} else if err := b.add(e); err != nil || b.packed.Len() < batchBytes {
+	err := k.read(ctx, c, w, false, func(e entry) error {
+		if err := b.add(e); err != nil || b.packed.Len() < batchBytes {
 			return err
 		}
 		return flush()
@@ -256,7 +302,7 @@ func (k *Keeper) copyFor(ctx context.Context, w Write) (*stored, error) {
 	if err == nil && earlier != nil && !earlier.sent {
 		err = b.add(entry{ID: earlier.id, Void: true})
 	}
-	if err = errors.Join(err, b.add(e)); err == nil {
+	if err == nil {
 		err = flush()
 	}
 	if err != nil {
@@ -302,7 +348,7 @@ func (k *Keeper) Close(ctx context.Context) {
 	var b batch
 	k.mu.Lock()
 	for uid, c := range k.copies {
-		if !c.sent && b.add(entry{ID: c.id, Void: true}) == nil {
+		if !c.sent && !c.collected && b.add(entry{ID: c.id, Void: true}) == nil {
 			delete(k.copies, uid)
 		}
 	}

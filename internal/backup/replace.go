@@ -6,13 +6,13 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
@@ -23,6 +23,8 @@ const (
 	// originalAnnotation has, on a staged copy, all of the Secret but its data. Were its labels and annotations the
 	// copy's own, other controllers would act on them.
 	originalAnnotation = "cleanup.excise.dev/original"
+	// takenOverAnnotation gives a staged copy a new version when a second run comes to rely on it.
+	takenOverAnnotation = "cleanup.excise.dev/taken-over"
 
 	// finishFor is how long the new Secret is tried for at a stretch. Nothing but the end of the process stops that.
 	finishFor, finishEvery = 10 * time.Second, 50 * time.Millisecond
@@ -36,9 +38,11 @@ var errNotDeleted = errors.New("the Secret has not been deleted")
 type Replacer struct {
 	client *kube.Client
 	owner  string
+	// idle has, by the uid of a Secret, a copy of it that a run staged and then did not get to delete it.
+	idle sync.Map
 }
 
-// NewReplacer returns a replacer that works on no staged copies but those made under the same name.
+// NewReplacer returns a replacer whose staged copies have names of their own, so that runs side by side share none.
 func NewReplacer(client *kube.Client, name string) *Replacer {
 	return &Replacer{client: client, owner: shortHash(name)}
 }
@@ -50,6 +54,11 @@ func shortHash(text string) string {
 
 // Replace carries out a patch on the version of a Secret that was read, and returns the new Secret.
 func (r *Replacer) Replace(ctx context.Context, o *kube.Object, patch kube.Patch, dryRun bool) (*kube.Object, error) {
+	if o.Terminating() && !dryRun { // Another run may be half way through.
+		if err := r.Resume(ctx, o); err != nil {
+			return nil, err
+		}
+	}
 	body, err := r.client.GetRaw(ctx, kube.Secrets, o.Key())
 	if err != nil {
 		return nil, err
@@ -85,7 +94,9 @@ func (r *Replacer) replace(ctx context.Context, next *corev1.Secret, dryRun bool
 	}
 	abandon := func(cause error) (*corev1.Secret, error) {
 		if isNew && !dryRun {
-			_ = r.drop(context.WithoutCancel(ctx), staged) // If this fails, the next attempt takes the copy over.
+			// The delete does not land if another run has taken the copy over. If it fails, the next attempt does that.
+			mine := &kube.Object{Namespace: staged.Namespace, Name: staged.Name, UID: staged.UID, ResourceVersion: staged.ResourceVersion}
+			_, _ = r.client.Delete(context.WithoutCancel(ctx), kube.Secrets, mine, v1alpha1.DeleteOptions{}, false)
 		}
 		return nil, cause
 	}
@@ -111,6 +122,9 @@ func (r *Replacer) replace(ctx context.Context, next *corev1.Secret, dryRun bool
 	created, finishErr := r.finish(ctx, staged)
 	if errors.Is(finishErr, errNotDeleted) && err != nil {
 		return nil, err
+	}
+	if idle, _ := r.idle.LoadAndDelete(next.UID); idle != nil && finishErr == nil {
+		finishErr = r.drop(ctx, idle.(*corev1.Secret)) //nolint:forcetypeassert // Nothing else is stored there.
 	}
 	return created, finishErr
 }
@@ -148,7 +162,8 @@ func (r *Replacer) stage(ctx context.Context, next *corev1.Secret, dryRun bool) 
 	if isNew = err == nil; errors.Is(err, kube.ErrExists) {
 		if staged, err = getAs[corev1.Secret](ctx, r.client, kube.Secrets, keyOf(want)); err == nil {
 			edited := staged.DeepCopy()
-			edited.Labels, edited.Annotations, edited.Data = want.Labels, want.Annotations, want.Data
+			edited.Labels, edited.Annotations, edited.Data = want.Labels, maps.Clone(want.Annotations), want.Data
+			edited.Annotations[takenOverAnnotation] = newID()
 			staged, err = decodeAs[corev1.Secret](update(ctx, r.client, kube.Secrets, mustEncode(staged), mustEncode(edited), dryRun))
 		}
 	}
@@ -214,12 +229,21 @@ func (r *Replacer) advance(ctx context.Context, next *corev1.Secret) (*corev1.Se
 	case live.UID == next.UID:
 		return nil, kube.ErrStale
 	}
-	for name, value := range next.Data {
-		if held, has := live.Data[name]; !has || !bytes.Equal(held, value) {
-			return nil, kube.Failf(v1alpha1.ReasonImmutable, "another Secret has taken the name, and differs in key %s; delete the one of the two that is wrong", name)
-		}
+	if name := differingKey(next, live); name != "" {
+		return nil, kube.Failf(v1alpha1.ReasonImmutable,
+			"another Secret has taken the name, and differs in key %s; delete the one of the two that is wrong", name)
 	}
 	return live, nil
+}
+
+// differingKey returns a key that a live Secret lacks, or has with another value.
+func differingKey(next, live *corev1.Secret) string {
+	for _, name := range slices.Sorted(maps.Keys(next.Data)) {
+		if held, has := live.Data[name]; !has || !bytes.Equal(held, next.Data[name]) {
+			return name
+		}
+	}
+	return ""
 }
 
 func (r *Replacer) drop(ctx context.Context, staged *corev1.Secret) error {
@@ -231,22 +255,4 @@ func (r *Replacer) drop(ctx context.Context, staged *corev1.Secret) error {
 		return nil
 	}
 	return kube.Failf(kube.FailureOf(err).Reason, "the staged copy could not be deleted: %v", err)
-}
-
-// ReadStaged reads a staged copy as a backup of the Secret that it stands for.
-func ReadStaged(ctx context.Context, client *kube.Client, key types.NamespacedName) (*Backup, error) {
-	staged, err := getAs[corev1.Secret](ctx, client, kube.Secrets, key)
-	if err != nil {
-		return nil, fmt.Errorf("reading Secret %s: %w", key, err)
-	}
-	next, err := original(staged)
-	if err != nil {
-		return nil, fmt.Errorf("%s %s is not the staged copy of an immutable Secret; name a removal or a RemovalBackup", kube.Secrets.Kind, key)
-	}
-	next.TypeMeta = anew(next).TypeMeta
-	e := entry{Target: kube.Secrets.Ref(&kube.Object{Namespace: next.Namespace, Name: next.Name, UID: next.UID}), Resource: kube.Secrets.Resource, Object: mustEncode(next)}
-	if !e.valid() {
-		return nil, damaged("Secret %s names no Secret", key)
-	}
-	return &Backup{entries: []entry{e}}, nil
 }

@@ -2,15 +2,14 @@ package backup
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
@@ -18,29 +17,36 @@ import (
 )
 
 const (
-	restoreWorkers = 16
-	// A new CRD takes a moment to be served, and a busy object may change between its read and its patch.
-	retryFor, retryEvery = 30 * time.Second, 200 * time.Millisecond
+	// restoreMemory bounds the weight of the items that are worked on at once, and restoreWorkers their number.
+	restoreMemory, restoreWorkers = 16 << 20, 16
+	// A new CRD takes a moment to be served, a claim to be bound, and a busy object may change between a read and a patch.
+	retryFor, shortestPause, longestPause = 30 * time.Second, 20 * time.Millisecond, 500 * time.Millisecond
+	// goneWithin is how long a pass waits for the garbage collector to end what the removal began.
+	goneWithin = 15 * time.Second
+	// unsureTries is how often an item is tried when the server does not answer.
+	unsureTries = 3
 )
 
 // Action is what restoring an object takes.
 type Action string
 
-// The actions.
+// The actions. Finish is for an immutable Secret whose replacement was broken off.
 const (
 	Create  Action = "Create"
 	PutBack Action = "PutBack"
+	Finish  Action = "Finish"
 )
 
 // Outcome is what became of one object of a backup.
 type Outcome string
 
-// The outcomes. InTheWay and Failed are those of an object that is not as it was stored.
+// The outcomes. Restored and AlreadyPresent mean whole. With Incomplete the object is back, and something of it is not.
 const (
 	Planned        Outcome = "Planned"
 	Restored       Outcome = "Restored"
 	AlreadyPresent Outcome = "AlreadyPresent"
 	Skipped        Outcome = "Skipped"
+	Incomplete     Outcome = "Incomplete"
 	InTheWay       Outcome = "InTheWay"
 	Failed         Outcome = "Failed"
 )
@@ -56,242 +62,172 @@ type Result struct {
 	Fields   []string `json:"fields,omitempty"`
 	Message  string   `json:"message,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
-	// Object is, in a preview, what would be sent. A Secret is shown without its data and annotations.
-	Object *unstructured.Unstructured `json:"object,omitempty"`
+	// Object is what a preview would send, once WithObject has fetched it. A Secret is without its data and annotations.
+	Object json.RawMessage `json:"object,omitempty"`
+
+	sent *span
 }
 
-func (r *Result) warnf(format string, args ...any) {
-	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
-}
-
-// item is one object of a backup.
-type item struct {
-	entry
-	// whole is the stored object with its fields put back, if it was stored whole.
-	whole *unstructured.Unstructured
-	// wave says when it is restored: after its containers and owners.
-	wave int
-	// result is that of the latest pass. Later waves read it.
-	result Result
-	// unusable marks a container into which nothing can be restored.
-	unusable bool
+// Options say what is restored, and how.
+type Options struct {
+	// Only, if set, picks the objects. What went with one comes back too.
+	Only func(kube.Resource, v1alpha1.ObjectReference) bool
+	// SkipStatus leaves out the status of custom resources.
+	SkipStatus bool
+	// MatchByName puts fields back on an object that has only the name of the one that lost them.
+	MatchByName bool
+	// KeepObjects has a preview keep what it would send, for WithObject.
+	KeepObjects bool
 }
 
 // Restoration brings the objects of a backup back, as the client's user.
 type Restoration struct {
+	Options
+	backup *Backup
 	client *kube.Client
-	waves  [][]*item
-	byUID  map[types.UID]*item
-	byKey  map[string]*item
-	kinds  sync.Map
+	waves  []*wave
+	// These have the items that are not wanted too.
+	byUID map[types.UID]*item
+	byKey map[string]*item
 }
 
-// Restoration plans to restore the objects that are wanted.
-func (b *Backup) Restoration(client *kube.Client, wanted func(kube.Resource, v1alpha1.ObjectReference) bool) *Restoration {
-	r := &Restoration{client: client, byUID: map[types.UID]*item{}, byKey: map[string]*item{}}
-	items := slices.DeleteFunc(b.items(), func(it *item) bool { return !wanted(it.resource(), it.Target) })
-	for _, it := range items {
-		if it.Object != nil {
-			it.whole, _ = parse(it.Object) // It was valid when it was read.
-			putBack(it.whole, it.Fields)
-			it.Object = nil
-		}
-		r.byUID[it.Target.UID], r.byKey[key(it.Target)] = it, it
-	}
-	waves := map[int][]*item{}
-	for _, it := range items {
-		wave := r.place(it)
-		waves[wave] = append(waves[wave], it)
-	}
-	for _, wave := range slices.Sorted(maps.Keys(waves)) {
-		slices.SortStableFunc(waves[wave], func(a, b *item) int { return compareTargets(a.Target, b.Target) })
-		r.waves = append(r.waves, waves[wave])
-	}
-	return r
-}
+// wave has the items of one turn, and those of earlier turns for which it is the last.
+type wave struct{ finishing, items []*item }
 
-// place gives an item its wave. In a cycle of owners, one comes before its owner.
-func (r *Restoration) place(it *item) int {
-	if it.wave == 0 {
-		it.wave = rank(it.resource())
-		wave := it.wave
-		if !it.resource().IsContainer() {
-			for _, ref := range it.owners() {
-				if owner := r.byUID[ref.UID]; owner != nil {
-					wave = max(wave, r.place(owner)+1)
-				}
-			}
-		}
-		it.wave = wave
-	}
-	return it.wave
+// pass is one way through the waves.
+type pass struct {
+	*Restoration
+	dryRun bool
+	began  time.Time
+	// early is true in a preview once something is planned: the server may refuse now what it takes after that.
+	early bool
+	// kinds has the kinds of owners, and staged the unfinished replacements of each namespace.
+	kinds, staged sync.Map
+	replacer      *Replacer
 }
 
 // Preview says what Apply would do. The server answers each write as a dry run, as far as it can yet.
-func (r *Restoration) Preview(ctx context.Context) []Result { return r.pass(ctx, true) }
+func (r *Restoration) Preview(ctx context.Context) []Result {
+	r.walk(ctx, true)
+	for _, w := range slices.Backward(r.waves) {
+		for _, it := range w.items {
+			r.holdForOwner(it)
+		}
+	}
+	return r.results()
+}
 
 // Apply does what the preview showed as planned, and no more.
-func (r *Restoration) Apply(ctx context.Context) []Result { return r.pass(ctx, false) }
+func (r *Restoration) Apply(ctx context.Context) []Result {
+	r.walk(ctx, false)
+	return r.results()
+}
 
-func (r *Restoration) pass(ctx context.Context, dryRun bool) []Result {
-	var results []Result
-	for _, wave := range r.waves {
-		// What the server refuses now it may take once the earlier objects are there.
-		early := dryRun && slices.ContainsFunc(results, func(result Result) bool { return result.Outcome == Planned })
-		var group errgroup.Group
-		group.SetLimit(restoreWorkers)
-		for _, it := range wave {
-			if dryRun || it.result.Outcome == Planned {
-				group.Go(func() error {
-					r.restore(ctx, it, dryRun, early)
-					return nil
-				})
-			}
-		}
-		_ = group.Wait() // Failures are results.
-		for _, it := range wave {
+// WithObject adds to the result of a preview what would be sent.
+func (r *Restoration) WithObject(result Result) (Result, error) {
+	var err error
+	if result.sent != nil {
+		result.Object, err = r.backup.spool.get(*result.sent)
+	}
+	return result, err
+}
+
+func (r *Restoration) results() (results []Result) {
+	for _, w := range r.waves {
+		for _, it := range w.items {
 			results = append(results, it.result)
 		}
 	}
 	return results
 }
 
-// attempt is one try at one item.
-type attempt struct {
-	*Restoration
-	*item
-	Result
-	dryRun, early bool
+func (r *Restoration) walk(ctx context.Context, dryRun bool) {
+	p := &pass{Restoration: r, dryRun: dryRun, began: time.Now(), replacer: NewReplacer(r.client, "restore")}
+	planned := func(it *item) bool { return it.result.Outcome == Planned }
+	for _, w := range r.waves {
+		p.each(ctx, w.finishing, func(it *item) bool { return it.open != nil })
+		p.each(ctx, w.items, func(it *item) bool { return dryRun || planned(it) })
+		p.early = dryRun && (p.early || slices.ContainsFunc(w.items, planned))
+	}
 }
 
-func (r *Restoration) restore(ctx context.Context, it *item, dryRun, early bool) {
-	for deadline := time.Now().Add(retryFor); ; time.Sleep(retryEvery) {
-		a := attempt{Restoration: r, item: it, Result: Result{Target: it.Target}, dryRun: dryRun, early: early}
-		err := a.run(ctx)
-		unserved := kube.Failed(err, v1alpha1.ReasonUnknownKind) && slices.ContainsFunc(a.containers(), func(c *item) bool { return c.result.Outcome == Restored })
-		if (unserved || errors.Is(err, kube.ErrStale) || errors.Is(err, kube.ErrExists)) && time.Now().Before(deadline) {
+// each restores items side by side. Their results change only when all are done, so that none sees another's change.
+func (p *pass) each(ctx context.Context, items []*item, due func(*item) bool) {
+	var (
+		running sync.WaitGroup
+		memory  = semaphore.NewWeighted(restoreMemory)
+		ends    = make([]*progress, len(items))
+	)
+	for i, it := range items {
+		if !due(it) {
 			continue
 		}
-		if err != nil {
-			a.Outcome, a.Message, it.unusable = Failed, explain(it.Target, err), true
+		weight := min(max(it.weight, restoreMemory/restoreWorkers), restoreMemory)
+		_ = memory.Acquire(context.WithoutCancel(ctx), weight) // Every item gets a result, if only that it was not reached.
+		running.Go(func() {
+			defer memory.Release(weight)
+			ends[i] = p.restore(ctx, it)
+		})
+	}
+	running.Wait()
+	for i, it := range items {
+		if end := ends[i]; end != nil {
+			it.result, it.unusable, it.open = end.Result, end.unusable, nil
+			if end.waits {
+				it.open = end
+			}
 		}
-		it.result = a.Result
+	}
+}
+
+// errNotYet asks for another try, and errGoing for one once the object that has the name is gone.
+var errNotYet, errGoing = errors.New("not yet"), errors.New("it is about to go")
+
+func (p *pass) restore(ctx context.Context, it *item) *progress {
+	a := attempt{pass: p, it: it, progress: &progress{Result: Result{Target: it.Target}}, last: it.last == it.turn}
+	if it.open != nil {
+		a.progress, a.last = it.open, true
+	}
+	var err error
+	if a.copied, err = p.backup.load(it); err != nil {
+		a.fail(err)
+		return a.progress
+	}
+	deadline, unsure := time.Now().Add(retryFor), 0
+	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
+		a.patient, a.waits = time.Now().Before(deadline) && ctx.Err() == nil, false
+		err := a.run(ctx)
+		if err == nil {
+			return a.progress
+		}
+		unanswered := kube.Failed(err, v1alpha1.ReasonAPIUnavailable)
+		if unanswered {
+			unsure++
+		}
+		unserved := kube.Failed(err, v1alpha1.ReasonUnknownKind) && slices.ContainsFunc(a.containers(), (*item).isNewCRD)
+		passing := errors.Is(err, errNotYet) || errors.Is(err, errGoing) || errors.Is(err, kube.ErrStale) || errors.Is(err, kube.ErrExists)
+		if !a.patient || (!passing && !unserved && (!unanswered || unsure == unsureTries)) {
+			a.fail(err)
+			return a.progress
+		}
+		time.Sleep(pause)
+	}
+}
+
+// isBack reports whether an object stands for the item now.
+func (it *item) isBack() bool { return it.result.UID != "" }
+
+func (it *item) isNewCRD() bool { return it.is(kube.CRDs) && it.isBack() && it.result.Action != "" }
+
+// holdForOwner keeps a workload from being created, and so from running, when its owner will not be.
+func (r *Restoration) holdForOwner(it *item) {
+	if it.result.Outcome != Planned || it.result.Action != Create || it.stage() < pods {
 		return
 	}
-}
-
-func explain(target v1alpha1.ObjectReference, err error) string {
-	switch cause := kube.FailureOf(err); {
-	case errors.Is(err, context.Canceled):
-		return "it was not reached"
-	case cause.Reason == v1alpha1.ReasonNamespaceMissing:
-		return "its namespace is gone, and is not in the backup; create it first: kubectl create namespace " + target.Namespace
-	case cause.Unsure:
-		return cause.Message + "; the write may have landed, so restore again to find out"
-	default:
-		return cause.Message
-	}
-}
-
-// containers returns the item's Namespace and CRD, if they are being restored.
-func (a *attempt) containers() []*item {
-	var found []*item
-	for _, ref := range []v1alpha1.ObjectReference{
-		kube.Namespaces.Ref(&kube.Object{Name: a.entry.Target.Namespace}),
-		kube.CRDs.Ref(&kube.Object{Name: a.resource().GroupResource().String()}),
-	} {
-		if container := a.byKey[key(ref)]; container != nil && container.whole != nil && container.wave < a.wave {
-			found = append(found, container)
-		}
-	}
-	return found
-}
-
-func (a *attempt) end(outcome Outcome, format string, args ...any) error {
-	a.Outcome, a.Message = outcome, fmt.Sprintf(format, args...)
-	return nil
-}
-
-func (a *attempt) run(ctx context.Context) error {
-	if a.byKey[key(a.entry.Target)] != a.item {
-		return a.end(Skipped, "the backup has a later object of this name")
-	}
-	if maker := a.madeBy(); maker != "" {
-		return a.end(Skipped, "%s makes it again", maker)
-	}
-	for _, container := range a.containers() {
-		if container.unusable {
-			return fmt.Errorf("%s must be restored first", container.Target)
-		}
-		if a.dryRun && container.result.Outcome == Planned && a.whole != nil {
-			return a.create(ctx, false)
-		}
-	}
-	body, err := a.client.GetRaw(ctx, a.resource(), types.NamespacedName{Namespace: a.entry.Target.Namespace, Name: a.entry.Target.Name})
-	if errors.Is(err, kube.ErrNotFound) {
-		if a.whole == nil && a.Replaced {
-			return fmt.Errorf("it no longer exists; if its replacement or a restore was broken off, first restore the staged copy that has its other keys: kubectl get secrets -n %s -l %s",
-				a.entry.Target.Namespace, v1alpha1.StagedLabel)
-		}
-		if a.whole == nil {
-			return fmt.Errorf("it no longer exists, and the backup has only what was taken off it")
-		}
-		return a.create(ctx, true)
-	} else if err != nil {
-		return err
-	}
-	live, err := parse(body)
-	if err != nil {
-		return err
-	}
-	return a.meet(ctx, live)
-}
-
-// meet deals with the object that has the item's name now.
-func (a *attempt) meet(ctx context.Context, live *unstructured.Unstructured) error {
-	itself := live.GetUID() == a.entry.Target.UID
-	switch {
-	case live.GetKind() != a.entry.Target.Kind:
-		return damaged("%s are not of kind %s", a.Resource, a.entry.Target.Kind)
-	case a.whole != nil && live.GetDeletionTimestamp() != nil:
-		a.unusable = true
-		return a.end(InTheWay, "it is terminating, which cannot be undone, and can take no finalizer; restore again once it is gone")
-	case itself || a.replacedBy(live):
-		a.UID = live.GetUID()
-		return a.putBack(ctx, live)
-	case a.whole != nil && same(a.resource(), a.whole, live):
-		a.UID = live.GetUID()
-		return a.end(AlreadyPresent, "an object with the same content is there")
-	case a.whole != nil && a.isDefaultAccount():
-		return a.complete(ctx, live)
-	case a.whole != nil && a.resource().IsNamespace():
-		a.unusable = true
-		return a.end(InTheWay, "another namespace has this name (uid %s), so nothing is restored into it; pick what it is to get with --only", live.GetUID())
-	default:
-		return a.end(InTheWay, "another object has this name (uid %s), and is not written over; delete it first if the stored one is wanted", live.GetUID())
-	}
-}
-
-// allowed keeps Apply to what the preview showed, though the cluster may have changed since.
-func (a *attempt) allowed(action Action, fields []string) error {
-	shown := a.result
-	if !a.dryRun && (action != shown.Action || slices.ContainsFunc(fields, func(name string) bool { return !slices.Contains(shown.Fields, name) })) {
-		return errors.New("it has changed since the preview; restore again")
-	}
-	a.Action, a.Fields = action, fields
-	return nil
-}
-
-// written records a write that the server took.
-func (a *attempt) written(sent *unstructured.Unstructured) {
-	a.Outcome = Restored
-	if a.dryRun {
-		a.Outcome, a.Object = Planned, sent.DeepCopy()
-		a.Object.SetManagedFields(nil)
-		if a.resource().Is(kube.Secrets) {
-			a.Object.SetAnnotations(nil)
-			delete(a.Object.Object, "data")
-			delete(a.Object.Object, "stringData")
+	for _, ref := range it.Owners {
+		o := r.restoring(ref.UID)
+		if o != nil && !o.isBack() && (o.result.Outcome == InTheWay || o.result.Outcome == Failed) {
+			it.result = Result{Target: it.Target, Outcome: Failed, Message: fmt.Sprintf("its owner %s must be restored first", o.Target)}
 		}
 	}
 }

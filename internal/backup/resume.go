@@ -3,76 +3,152 @@ package backup
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
 )
 
-// Resume finishes the replacement of one Secret, if that was broken off.
-func (r *Replacer) Resume(ctx context.Context, secret *kube.Object) error {
-	return r.eachStaged(ctx, secret.Namespace, func(staged *corev1.Secret, next *kube.Object) error {
-		if next.UID != secret.UID || next.Name != secret.Name {
-			return nil
+// State says how far a replacement has come.
+type State int
+
+// The states.
+const (
+	// Missing means that the Secret is gone or going, and its keys are only in the staged copy.
+	Missing State = iota
+	// Created means that the new Secret is there, and only the copy is left to delete.
+	Created
+	// Superseded means that the Secret of that name is neither the old one nor the staged one.
+	Superseded
+)
+
+// Unfinished is a replacement that was broken off, or that another run is in the middle of.
+type Unfinished struct {
+	// Secret is what the staged copy stands for. It has the uid of the Secret that was to be replaced.
+	Secret *kube.Object
+	Copy   types.NamespacedName
+	State  State
+
+	staged, next *corev1.Secret
+}
+
+// Unfinished returns the replacements of a namespace, or with "" of all, the latest first. A Secret that has not been
+// deleted is not among them: its copy goes once this replacer has replaced it.
+func (r *Replacer) Unfinished(ctx context.Context, namespace string) ([]Unfinished, error) {
+	all, err := r.stagedCopies(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	var unfinished []Unfinished
+	for _, u := range all {
+		switch live, err := getAs[corev1.Secret](ctx, r.client, kube.Secrets, u.Secret.Key()); {
+		case errors.Is(err, kube.ErrNotFound):
+		case err != nil:
+			return nil, err
+		case live.UID == u.Secret.UID && live.DeletionTimestamp != nil:
+		case live.UID == u.Secret.UID:
+			r.idle.Store(live.UID, u.staged)
+			continue
+		case differingKey(u.next, live) == "":
+			u.State = Created
+		default:
+			u.State = Superseded
 		}
-		return r.resume(ctx, staged)
-	})
+		unfinished = append(unfinished, u)
+	}
+	return unfinished, nil
+}
+
+// Finish creates the Secret if need be, deletes the copy, and returns the new Secret.
+func (r *Replacer) Finish(ctx context.Context, u Unfinished) (*kube.Object, error) {
+	secret, err := r.finish(context.WithoutCancel(ctx), u.staged)
+	if err != nil {
+		return nil, err
+	}
+	return kube.ShapeOf(secret)
+}
+
+// Resume finishes the replacement of one Secret, whichever run began it.
+func (r *Replacer) Resume(ctx context.Context, secret *kube.Object) error {
+	all, err := r.stagedCopies(ctx, secret.Namespace)
+	for _, u := range all {
+		if u.Secret.UID != secret.UID || u.Secret.Name != secret.Name {
+			continue
+		}
+		_, failure := r.Finish(ctx, u)
+		// Of two runs that staged the same Secret only one could delete it, and the other sees to its own copy.
+		outdone := u.staged.Labels[v1alpha1.StagedLabel] != r.owner && kube.Failed(failure, v1alpha1.ReasonImmutable)
+		if !outdone && !errors.Is(failure, errNotDeleted) && !errors.Is(failure, kube.ErrStale) {
+			err = cmp.Or(err, failure)
+		}
+	}
+	return err
 }
 
 // ResumeAll finishes the replacements that were broken off in a namespace, or with "" in all. Whoever may create a
 // Secret can make a staged copy, so spares is asked about each, and one that is refused is only a warning.
 func (r *Replacer) ResumeAll(ctx context.Context, namespace string, spares func(*kube.Object) (why string, err error)) (warnings []string, err error) {
-	err = r.eachStaged(ctx, namespace, func(staged *corev1.Secret, next *kube.Object) error {
-		why, err := spares(next)
+	all, err := r.Unfinished(ctx, namespace)
+	for _, u := range all {
+		why, err := spares(u.Secret)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if why != "" {
-			warnings = append(warnings, fmt.Sprintf("Secret %s is not created from staged copy %s, since %s; restore the copy or delete it", next.Key(), keyOf(staged), why))
-			return nil
+			warnings = append(warnings, fmt.Sprintf("Secret %s is not created from staged copy %s, since %s", u.Secret.Key(), u.Copy, why))
+			continue
 		}
-		err = r.resume(ctx, staged)
 		// After an outage the Secret is still to be created, which only another try does.
-		if err == nil || kube.Failed(err, v1alpha1.ReasonAPIUnavailable) || kube.Failed(err, v1alpha1.ReasonWebhookUnavailable) {
-			return err
+		if _, err = r.Finish(ctx, u); kube.Failed(err, v1alpha1.ReasonAPIUnavailable) || kube.Failed(err, v1alpha1.ReasonWebhookUnavailable) {
+			return nil, err
+		} else if err != nil {
+			warnings = append(warnings, err.Error())
 		}
-		warnings = append(warnings, err.Error())
-		return nil
-	})
+	}
 	return warnings, err
 }
 
-func (r *Replacer) resume(ctx context.Context, staged *corev1.Secret) error {
-	_, err := r.finish(context.WithoutCancel(ctx), staged)
-	if errors.Is(err, errNotDeleted) || errors.Is(err, kube.ErrStale) {
-		return nil
-	}
-	return err
-}
-
-// eachStaged hands visit every staged copy with the Secret that it stands for, and returns the first error.
-func (r *Replacer) eachStaged(ctx context.Context, namespace string, visit func(staged *corev1.Secret, next *kube.Object) error) error {
-	var copies []*corev1.Secret
-	q := kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: v1alpha1.StagedLabel + "=" + r.owner}
-	err := r.client.ListRaw(ctx, q, func(body []byte) bool {
-		if staged, err := decodeAs[corev1.Secret](body, nil); err == nil {
-			copies = append(copies, staged)
+// stagedCopies returns the copies of every run, the latest first.
+func (r *Replacer) stagedCopies(ctx context.Context, namespace string) (all []Unfinished, err error) {
+	err = r.client.ListRaw(ctx, kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: v1alpha1.StagedLabel}, func(body []byte) bool {
+		if u, err := readStaged(decodeAs[corev1.Secret](body, nil)); err == nil {
+			all = append(all, u)
 		}
 		return true
 	})
-	for _, staged := range copies {
-		next, notOurs := original(staged)
-		if notOurs != nil || ctx.Err() != nil {
-			continue
-		}
-		shape, failure := kube.ShapeOf(next)
-		if failure == nil {
-			failure = visit(staged, shape)
-		}
-		err = cmp.Or(err, failure)
+	slices.SortStableFunc(all, func(a, b Unfinished) int { return b.staged.CreationTimestamp.Compare(a.staged.CreationTimestamp.Time) })
+	return all, err
+}
+
+func readStaged(staged *corev1.Secret, err error) (Unfinished, error) {
+	if err != nil {
+		return Unfinished{}, err
 	}
-	return cmp.Or(err, ctx.Err())
+	u := Unfinished{Copy: keyOf(staged), staged: staged}
+	if u.next, err = original(staged); err == nil {
+		u.Secret, err = kube.ShapeOf(u.next)
+	}
+	return u, err
+}
+
+// ReadStaged reads a staged copy as a backup of the Secret that it stands for.
+func ReadStaged(ctx context.Context, client *kube.Client, name types.NamespacedName) (*Backup, error) {
+	staged, err := getAs[corev1.Secret](ctx, client, kube.Secrets, name)
+	if err != nil {
+		return nil, fmt.Errorf("reading Secret %s: %w", name, err)
+	}
+	u, err := readStaged(staged, nil)
+	if err != nil {
+		return nil, fmt.Errorf("%s %s is not the staged copy of an immutable Secret; name a removal or a RemovalBackup", kube.Secrets.Kind, name)
+	}
+	u.next.TypeMeta = anew(u.next).TypeMeta
+	line, err := json.Marshal(entry{Target: kube.Secrets.Ref(u.Secret), Resource: kube.Secrets.Resource, Object: mustEncode(u.next)})
+	b := newBackup(DefaultMaxSize)
+	return b.orClose(cmp.Or(err, b.add(line)))
 }

@@ -32,6 +32,8 @@ const (
 	// A standing rule starts another backup when one is this old, as a share of the ttl, or has this many Secrets.
 	// Otherwise its first copies would never expire.
 	rotateShare, rotateParts = 8, 256
+	// countShare is how many times longer a run works than it looks for its earlier Secrets.
+	countShare = 20
 
 	saltKey = "salt"
 )
@@ -52,9 +54,13 @@ type Secrets struct {
 	opened time.Time
 	index  *v1alpha1.RemovalBackup
 	last   *part
-	// lost says that a Secret of the RemovalBackup has gone, so that nothing more in it could be read.
-	lost    bool
-	checked atomic.Bool
+	// lost says that a Secret of the RemovalBackup has gone, so that another takes the next batch.
+	lost bool
+	// counted is when all its Secrets were last seen to be there, and countTook how long that took.
+	counted   time.Time
+	countTook time.Duration
+	checked   atomic.Bool
+	loss      atomic.Pointer[string]
 }
 
 // part is a Secret that may take more chunks.
@@ -64,6 +70,12 @@ type part struct {
 	digest hash.Hash
 }
 
+// RunID is what the RemovalBackups of one run of a removal have in removal.run.
+func RunID(removal v1alpha1.Removal, run string) string {
+	sum := sha256.Sum256([]byte(string(removal.GetUID()) + run))
+	return hex.EncodeToString(sum[:5])
+}
+
 // NewSecrets returns the store of one run of a removal, which run tells from the removal's other runs.
 func NewSecrets(operator, account *kube.Client, kind string, removal v1alpha1.Removal, run string, now func() time.Time) (*Secrets, error) {
 	spec := removal.GetCommonSpec()
@@ -71,8 +83,7 @@ func NewSecrets(operator, account *kube.Client, kind string, removal v1alpha1.Re
 	if err != nil {
 		return nil, kube.Failf(v1alpha1.ReasonInvalidSpec, "backup.ttl: %v", err)
 	}
-	sum := sha256.Sum256([]byte(string(removal.GetUID()) + run))
-	run = hex.EncodeToString(sum[:5])
+	run = RunID(removal, run)
 	const longest = 40 // The name is also a label's value.
 	stem := strings.TrimRight(removal.GetName()[:min(len(removal.GetName()), longest)], ".-")
 	return &Secrets{
@@ -107,6 +118,10 @@ func (s *Secrets) Append(ctx context.Context, batch []byte) (string, error) {
 	err := s.append(ctx, batch)
 	if err != nil {
 		s.index, s.last = nil, nil // Whether the last write landed is found out by reading.
+		if errors.Is(err, kube.ErrNotFound) {
+			s.loss.Store(new(fmt.Sprintf("%s %s/%s, or a Secret of it, was deleted during the run: a restore cannot bring back what that held",
+				kube.Backups.Kind, s.Holder(), s.name)))
+		}
 		if errors.Is(err, kube.ErrStale) || errors.Is(err, kube.ErrNotFound) {
 			err = fmt.Errorf("%s %s/%s was changed or deleted while it was being written", kube.Backups.Kind, s.Holder(), s.name)
 		}
@@ -117,6 +132,9 @@ func (s *Secrets) Append(ctx context.Context, batch []byte) (string, error) {
 
 func (s *Secrets) append(ctx context.Context, batch []byte) error {
 	if err := s.open(ctx); err != nil {
+		return err
+	}
+	if err := s.countParts(ctx, len(batch) == 0); err != nil {
 		return err
 	}
 	index := s.index.DeepCopy()
@@ -140,10 +158,41 @@ func (s *Secrets) append(ctx context.Context, batch []byte) error {
 		s.last.add(chunk)
 		index.Parts = append(index.Parts, s.last.BackupPart)
 	}
-	index.Expires = s.expiry()
+	index.Format, index.Expires = Version, s.expiry()
 	var err error
 	s.index, err = decodeAs[v1alpha1.RemovalBackup](s.operator.MergeRaw(ctx, kube.Backups, keyOf(index), mustEncode(index), false))
 	return err
+}
+
+// Losses implements Store.
+func (s *Secrets) Losses() []string {
+	if loss := s.loss.Load(); loss != nil {
+		return []string{*loss}
+	}
+	return nil
+}
+
+// countParts sees that the earlier Secrets are still there, though it spends no more than a small share of the time on
+// that. It asks with a dry run of their create, as the account need have no other right.
+func (s *Secrets) countParts(ctx context.Context, asked bool) error {
+	began := s.now()
+	if since := began.Sub(s.counted); since < countShare*s.countTook || (!asked && since < trustFor) {
+		return nil
+	}
+	for _, p := range s.index.Parts {
+		probe := newPart(s.index, nil)
+		probe.Name = p.Secret
+		_, err := createAs(ctx, s.account, kube.Secrets, probe, true)
+		if err == nil {
+			s.lost = true
+			return kube.ErrNotFound
+		}
+		if !errors.Is(err, kube.ErrExists) && !refusedForGood(err) { // A full quota answers before the name is looked at.
+			return err
+		}
+	}
+	s.counted, s.countTook = s.now(), s.now().Sub(began)
+	return nil
 }
 
 // expiry allows for the server dropping the fraction of a second.
@@ -215,49 +264,49 @@ func newPart(index *v1alpha1.RemovalBackup, chunk []byte) *corev1.Secret {
 	return secret
 }
 
-// ReadSecrets reads backups of one namespace, the oldest first, that together unpack to at most limit bytes.
-func ReadSecrets(ctx context.Context, client *kube.Client, indexes []v1alpha1.RemovalBackup, limit int64) (*Backup, error) {
-	return readIndexes(indexes, limit, func(name string) (*corev1.Secret, error) {
-		return getAs[corev1.Secret](ctx, client, kube.Secrets, types.NamespacedName{Namespace: indexes[0].Namespace, Name: name})
+// ReadSecrets reads backups of one namespace, the oldest first, that together unpack to at most maxSize bytes. It passes
+// over a Secret that is missing or edited, and names that in Lost.
+func ReadSecrets(ctx context.Context, client *kube.Client, indexes []v1alpha1.RemovalBackup, maxSize int64) (*Backup, error) {
+	return readIndexes(indexes, maxSize, func(name types.NamespacedName) (*corev1.Secret, error) {
+		return getAs[corev1.Secret](ctx, client, kube.Secrets, name)
 	})
 }
 
-func readIndexes(indexes []v1alpha1.RemovalBackup, limit int64, get func(name string) (*corev1.Secret, error)) (*Backup, error) {
-	b := newBackup(limit)
+func readIndexes(indexes []v1alpha1.RemovalBackup, maxSize int64, get func(types.NamespacedName) (*corev1.Secret, error)) (*Backup, error) {
+	b := newBackup(maxSize)
 	for _, index := range indexes {
 		if err := checkVersion(index.Format); err != nil {
-			return nil, err
+			return b.orClose(err)
 		}
-		var batches bytes.Buffer
 		for _, p := range index.Parts {
-			secret, err := get(p.Secret)
+			name := types.NamespacedName{Namespace: index.Namespace, Name: p.Secret}
+			secret, err := get(name)
 			if errors.Is(err, kube.ErrNotFound) {
-				return nil, damaged("Secret %s/%s is missing", index.Namespace, p.Secret)
-			} else if err != nil {
-				return nil, err
+				b.gap(fmt.Sprintf("Secret %s is missing", name))
+				continue
 			}
-			if err := readPart(p, secret, &batches); err != nil {
-				return nil, err
+			if err == nil {
+				err = b.readPart(p, secret)
 			}
-			if int64(batches.Len()) > limit {
-				return nil, ErrTooLarge
+			if err != nil {
+				return b.orClose(err)
 			}
-		}
-		if err := b.read(&batches); err != nil {
-			return nil, err
 		}
 	}
-	return b, nil
+	return b.orClose(b.index())
 }
 
-func readPart(p v1alpha1.BackupPart, secret *corev1.Secret, into *bytes.Buffer) error {
-	digest := hmac.New(sha256.New, secret.Data[saltKey])
+func (b *Backup) readPart(p v1alpha1.BackupPart, secret *corev1.Secret) error {
+	var chunks []byte
 	for n := range min(p.Chunks, joinChunks) {
-		digest.Write(secret.Data[chunkKey(n)])
-		into.Write(secret.Data[chunkKey(n)])
+		chunks = append(chunks, secret.Data[chunkKey(n)]...)
 	}
+	digest := hmac.New(sha256.New, secret.Data[saltKey])
+	digest.Write(chunks)
 	if hex.EncodeToString(digest.Sum(nil)) != p.Digest {
-		return damaged("Secret %s/%s does not match its checksum", secret.Namespace, secret.Name)
+		b.gap(fmt.Sprintf("Secret %s does not match its checksum", keyOf(secret)))
+		return nil
 	}
-	return nil
+	_, err := b.Write(chunks)
+	return err
 }

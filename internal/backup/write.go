@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -36,24 +37,30 @@ type Write struct {
 	Finalize []string
 	// Replaces says that the Patch is carried out by deleting an immutable Secret and creating it again.
 	Replaces bool
-	// Contents are the deletes that follow from that of a Namespace or CRD.
+	// Dooms says that the Patch leaves the object with no live owner, so that the garbage collector takes it.
+	Dooms bool
+	// Orphans says that the object's dependents stay, and Retains that the volumes of the claims that go do.
+	Orphans, Retains bool
+	// Contents are the deletes that follow from the write, to any depth.
 	Contents []Write
-	// Unseen is why some of those are not known.
+	// Unseen is why some of what a container holds is not known.
 	Unseen *kube.Failure
 }
 
 // ends reports whether the object may be gone after the write.
 func (w Write) ends() bool {
-	return w.Delete || (w.Object.Terminating() && (len(w.Finalize) > 0 || w.Patch.TakesFinalizers()))
+	return w.Delete || w.Dooms || (w.Object.Terminating() && (len(w.Finalize) > 0 || w.Patch.TakesFinalizers()))
 }
 
 type writeDigest [sha256.Size]byte
 
 func (w Write) digest() writeDigest {
 	patch, _ := json.Marshal(w.Patch) //nolint:errchkjson // Its values were encoded from strings.
-	text := fmt.Appendln(patch, w.Object.ResourceVersion, w.Delete, w.Finalize)
+	text := fmt.Appendln(patch, w.Object.ResourceVersion, w.Delete, w.Dooms, w.Retains, w.Finalize)
 	for _, content := range w.Contents {
-		if content.worthKeeping() {
+		if content.remade() {
+			text = fmt.Appendln(text, content.Object.UID)
+		} else if content.worthKeeping() {
 			text = fmt.Appendln(text, content.Object.UID, content.Object.ResourceVersion)
 		}
 	}
@@ -64,8 +71,19 @@ func (w Write) digest() writeDigest {
 // again, and a backup would outlive its ttl.
 func (w Write) worthKeeping() bool {
 	r := w.Resource
-	return r.Group != v1alpha1.GroupVersion.Group && !kube.IsBackup(r, w.Object) &&
-		!r.IsEvent()
+	return r.Group != v1alpha1.GroupVersion.Group && !kube.IsBackup(r, w.Object) && !r.IsEvent()
+}
+
+// remade reports whether a content is left to its controller, so that the backup need only name it.
+func (w Write) remade() bool {
+	_, made := makerOf(w.Resource, w.Object.Labels, ownersOf(w.Object.Owners))
+	return made
+}
+
+func (w Write) remadeEntry(id string) entry {
+	return entry{
+		ID: id, Target: w.Resource.Ref(w.Object), Resource: w.Resource.Resource, Content: true, Remade: true, Owners: ownersOf(w.Object.Owners),
+	}
 }
 
 // entry says what the write destroys, given the object as the server holds it now.
@@ -91,15 +109,19 @@ func (w Write) entry(id string, body []byte) (entry, error) {
 			return entry{}, err
 		}
 		if e.Fields = taken(before, after); e.Replaced {
-			e.Rest = e.restOf(after)
+			e.Rest = restOf(e.Target, e.Fields, after)
+		}
+		if w.Resource.Is(kube.Volumes) {
+			e.Reclaim = reclaimBetween(before, after)
 		}
 	} else if len(w.Finalize) > 0 {
 		e.Fields = slices.DeleteFunc(fieldsIn(before, specFinalizers, false), func(f field) bool { return !slices.Contains(w.Finalize, fmt.Sprint(f.Value)) })
 	}
-	if e.Object == nil && len(e.Fields) == 0 {
+	if e.Object == nil && len(e.Fields) == 0 && e.Reclaim == nil {
 		return entry{}, kube.Failf(v1alpha1.ReasonInvalidSpec, "what the write takes off is nothing that a backup can hold")
 	}
-	if !e.valid() { // An aggregated API may serve objects without a uid, and one such entry would spoil the whole backup.
+	// An aggregated API may serve objects without a uid, and one such entry would spoil the whole backup.
+	if _, valid := e.check(); !valid {
 		return entry{}, kube.Failf(v1alpha1.ReasonBackupFailed, "%s has no uid, or is otherwise nothing that a backup can hold; delete it first, or do without a backup", e.Target)
 	}
 	return e, nil
@@ -141,15 +163,62 @@ func metaOf(body []byte) (metav1.ObjectMeta, error) {
 	return partial.ObjectMeta, nil
 }
 
-// readContents hands visit every content that still exists.
-func (k *Keeper) readContents(ctx context.Context, container Write, visit func(Write, []byte) error) error {
-	rest, err := k.list(ctx, slices.DeleteFunc(slices.Clone(container.Contents), func(w Write) bool { return !w.worthKeeping() }), visit)
+// read hands visit the entries of a write, its own last, and notes in c what a restore could not bring back.
+func (k *Keeper) read(ctx context.Context, c *kept, w Write, preview bool, visit func(entry) error) error {
+	if err := k.useStoredVersion(ctx, &w); err != nil {
+		return err
+	}
+	body, err := k.client.GetRaw(ctx, w.Resource, w.Object.Key())
+	if err != nil {
+		return err
+	}
+	own, err := w.entry(c.id, body)
+	if err != nil {
+		return err
+	}
+	ahead := k.newForecast(preview)
+	defer ahead.wait()
+	ahead.examine(ctx, c, w, w, body)
+	for _, content := range w.Contents {
+		if !content.worthKeeping() {
+			ahead.leftOut(c, content)
+		} else if content.remade() {
+			err = cmp.Or(err, visit(content.remadeEntry(c.id)))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	err = k.readContents(ctx, w, func(content Write, body []byte) error {
+		e, err := content.contentEntry(c.id, body)
+		if err != nil {
+			return err
+		}
+		ahead.examine(ctx, c, w, content, body)
+		return visit(e)
+	})
+	if err != nil {
+		return err
+	}
+	return visit(own)
+}
+
+// readContents hands visit every content that is stored whole, and still exists.
+func (k *Keeper) readContents(ctx context.Context, top Write, visit func(Write, []byte) error) error {
+	contents := slices.DeleteFunc(slices.Clone(top.Contents), func(w Write) bool { return !w.worthKeeping() || w.remade() })
+	rest, err := k.list(ctx, contents, visit)
 	if err != nil {
 		return err
 	}
 	for _, w := range rest {
 		body, err := k.client.GetRaw(ctx, w.Resource, w.Object.Key())
-		if err == nil {
+		if kube.Failed(err, v1alpha1.ReasonForbidden) { // It was found by a list, which may be all that the account may do.
+			err = k.client.ListRaw(ctx, kube.Query{Resource: w.Resource, Namespace: w.Object.Namespace, Name: w.Object.Name}, func(found []byte) bool {
+				body = found
+				return false
+			})
+		}
+		if err == nil && body != nil {
 			err = visit(w, body)
 		}
 		if err != nil && !errors.Is(err, kube.ErrNotFound) {
@@ -163,8 +232,11 @@ func (k *Keeper) readContents(ctx context.Context, container Write, visit func(W
 // account may well be allowed to read an object and not to list its kind.
 func (k *Keeper) list(ctx context.Context, writes []Write, visit func(Write, []byte) error) (map[types.UID]Write, error) {
 	rest := map[types.UID]Write{}
-	for _, w := range writes {
-		rest[w.Object.UID] = w
+	for i := range writes {
+		if err := k.useStoredVersion(ctx, &writes[i]); err != nil {
+			return nil, err
+		}
+		rest[writes[i].Object.UID] = writes[i]
 	}
 	for _, q := range queries(writes) {
 		var stopped error

@@ -22,13 +22,15 @@ import (
 
 type restoreOptions struct {
 	file    string
+	run string
 	only    []string
 	maxSize resource.QuantityValue
+	backup.Options
 	runOptions
 }
 
 func (p *plugin) restoreCommand() *cobra.Command {
-	options := restoreOptions{maxSize: resource.QuantityValue{Quantity: resource.MustParse("512Mi")}}
+	options := restoreOptions{maxSize: resource.QuantityValue{Quantity: *resource.NewQuantity(backup.DefaultMaxSize, resource.BinarySI)}}
 	cmd := &cobra.Command{
 		Use:     "restore (TYPE/NAME | -f FILE)",
 		GroupID: groupRemove,
@@ -36,8 +38,8 @@ func (p *plugin) restoreCommand() *cobra.Command {
 		Long: `Create deleted objects again, and put back keys, fields and finalizers where they are absent.
 
 TYPE/NAME is a removal that had spec.backup, which need not exist any more, or one
-RemovalBackup. FILE is what --backup wrote. Nothing is ever written over: an object
-that is in the way is reported, and the exit code is 1.`,
+RemovalBackup. FILE is what --backup wrote. Nothing is ever written over. If an
+object is in the way, or comes back without its data, the exit code is 1.`,
 		Example: `  # Undo the latest run of a removal
   kubectl excise restore resourceremoval/old-jobs -n shop
 
@@ -52,8 +54,12 @@ that is in the way is reported, and the exit code is 1.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&options.file, "filename", "f", "", "A file that --backup wrote")
-	flags.StringArrayVar(&options.only, "only", nil, "Restore only KIND/NAME or KIND/NAMESPACE/NAME, in which * stands for any text. Repeat it for more")
-	flags.Var(&options.maxSize, "max-size", "Refuse a backup that unpacks to more than this. Restoring takes several times as much memory")
+	flags.StringVar(&options.run, "run", "", "Undo the run with this `ID`, a RemovalBackup's removal.run, instead of the latest")
+	flags.StringArrayVar(&options.only, "only", nil,
+		"Restore only KIND/NAME or KIND/NAMESPACE/NAME, and what went with it. A * stands for any text. Repeat it for more")
+	flags.BoolVar(&options.SkipStatus, "skip-status", false, "Bring custom resources back without their status")
+	flags.BoolVar(&options.MatchByName, "match-by-name", false, "Put keys and fields back on an object that has the stored name and another uid")
+	flags.Var(&options.maxSize, "max-size", "Refuse a backup that unpacks to more than this")
 	addRunFlags(cmd, &options.runOptions)
 	return cmd
 }
@@ -61,6 +67,9 @@ that is in the way is reported, and the exit code is 1.`,
 func (p *plugin) restore(cmd *cobra.Command, args []string, options restoreOptions) error {
 	if (options.file == "") == (len(args) == 0) {
 		return usagef("name either a removal as TYPE/NAME, or a file with -f")
+	}
+	if options.file != "" && options.run != "" {
+		return usagef("--run picks a run of a removal, and a file has only one")
 	}
 	for _, only := range options.only {
 		if !strings.Contains(only, "/") {
@@ -83,18 +92,23 @@ func (p *plugin) restore(cmd *cobra.Command, args []string, options restoreOptio
 	}
 	stored, err := p.readBackup(ctx, client, args, options)
 	if errors.Is(err, backup.ErrTooLarge) {
-		return usagef("the backup unpacks to more than %s; raise --max-size if that is to be expected", options.maxSize.String())
+		return usagef("%w; raise --max-size if that is to be expected", err)
 	} else if err != nil {
 		return err
 	}
-	restoration := stored.Restoration(client, options.wants)
+	defer stored.Close()
+	if len(options.only) > 0 {
+		options.Only = options.wants
+	}
+	options.KeepObjects = options.output.isData()
+	restoration := stored.Restoration(client, options.Options)
 	results := restoration.Preview(ctx)
 	if len(results) == 0 && len(options.only) > 0 {
 		return usagef("nothing in the backup matches --only; see what it has with --dry-run and without --only")
 	}
 	if planned := countOf(results, backup.Planned); planned > 0 && !options.dryRun && ctx.Err() == nil {
 		if !options.yes {
-			printRestored(p.log, results)
+			printRestored(p.log, results, stored.Lost)
 			if yes, err := ask(ctx, "Restore "+words.Count(planned, "object")+"?"); err != nil || !yes {
 				return cmp.Or(err, errDeclined)
 			}
@@ -102,18 +116,21 @@ func (p *plugin) restore(cmd *cobra.Command, args []string, options restoreOptio
 		results = restoration.Apply(ctx)
 	}
 	if options.output.isData() {
-		err = p.printData(options.output, newReport(results, nil))
+		err = p.printRestoredData(options.output, restoration, results, stored.Lost)
 	} else {
-		printRestored(p.out, results)
+		printRestored(p.out, results, stored.Lost)
 	}
-	if left := countOf(results, backup.InTheWay) + countOf(results, backup.Failed); left > 0 {
-		err = errors.Join(err, fmt.Errorf("%d of %s cannot be restored as things stand", left, words.Count(len(results), "object")))
+	if left := countOf(results, backup.Incomplete) + countOf(results, backup.InTheWay) + countOf(results, backup.Failed); left > 0 {
+		err = errors.Join(err, fmt.Errorf("%d of %s cannot be restored whole as things stand", left, words.Count(len(results), "object")))
+	}
+	if len(stored.Lost) > 0 {
+		err = errors.Join(err, fmt.Errorf("the backup has lost %s, and what was in there is not restored", words.Count(len(stored.Lost), "part")))
 	}
 	return errors.Join(err, ctx.Err())
 }
 
 func (o restoreOptions) wants(r kube.Resource, target v1alpha1.ObjectReference) bool {
-	return len(o.only) == 0 || slices.ContainsFunc(o.only, func(only string) bool {
+	return slices.ContainsFunc(o.only, func(only string) bool {
 		typed, name, _ := strings.Cut(only, "/")
 		kinds := []string{strings.ToLower(r.Kind), r.Resource, r.GroupResource().String()}
 		return slices.ContainsFunc(kinds, pattern.Set{strings.ToLower(typed)}.Matches) &&
@@ -148,7 +165,7 @@ func (p *plugin) readBackup(ctx context.Context, client *kube.Client, args []str
 	if !isRemoval(r) && !r.Is(kube.Backups) {
 		return nil, usagef("%s is no kind of removal; name the removal that took the object, which kubectl get removalbackups lists", r.Kind)
 	}
-	indexes, err := p.findBackups(ctx, client, r, key)
+	indexes, err := p.findBackups(ctx, client, r, key, options.run)
 	if err != nil {
 		return nil, err
 	}
@@ -159,12 +176,15 @@ func (p *plugin) readBackup(ctx context.Context, client *kube.Client, args []str
 	return stored, err
 }
 
-// findBackups returns one RemovalBackup, or those of a removal's latest run that made any, the oldest first.
-func (p *plugin) findBackups(ctx context.Context, client *kube.Client, r kube.Resource, key types.NamespacedName) ([]v1alpha1.RemovalBackup, error) {
+// findBackups returns one RemovalBackup, or those of a run of a removal, the oldest first. With no run given, that is the
+// latest which made any.
+func (p *plugin) findBackups(
+	ctx context.Context, client *kube.Client, r kube.Resource, key types.NamespacedName, run string,
+) ([]v1alpha1.RemovalBackup, error) {
 	var found []v1alpha1.RemovalBackup
 	err := kube.ListAs(ctx, client, kube.Backups, key.Namespace, func(b *v1alpha1.RemovalBackup) {
 		named := b.Removal.Kind == r.Kind && b.Removal.Name == key.Name
-		if (named || (r.Is(kube.Backups) && b.Name == key.Name)) && len(b.Parts) > 0 {
+		if (named || (r.Is(kube.Backups) && b.Name == key.Name)) && len(b.Parts) > 0 && (run == "" || b.Removal.Run == run) {
 			found = append(found, *b)
 		}
 	})
@@ -172,65 +192,20 @@ func (p *plugin) findBackups(ctx context.Context, client *kube.Client, r kube.Re
 		return nil, err
 	}
 	if len(found) == 0 {
-		return nil, fmt.Errorf("there is no backup for %s %s: none was asked for, nothing was written, or it has expired; see kubectl get removalbackups -A", r.Kind, key)
+		return nil, fmt.Errorf("there is no backup for %s %s: none was asked for, nothing was written, or it has expired; "+
+			"see kubectl get removalbackups -A", r.Kind, key)
 	}
 	slices.SortFunc(found, func(a, b v1alpha1.RemovalBackup) int { return a.Removal.Opened.Compare(b.Removal.Opened.Time) })
 	latest := found[len(found)-1].Removal.Run
 	var earlier []string
 	found = slices.DeleteFunc(found, func(b v1alpha1.RemovalBackup) bool {
 		if b.Removal.Run != latest {
-			earlier = append(earlier, "removalbackup/"+b.Name)
+			earlier = append(earlier, b.Removal.Run)
 		}
 		return b.Removal.Run != latest
 	})
 	if len(earlier) > 0 {
-		p.log.linef("This is the latest run. To undo an earlier one, name its backup: %s", words.List(earlier))
+		p.log.linef("This is the latest run. To undo an earlier one, give --run one of: %s", words.List(slices.Compact(earlier)))
 	}
 	return found, nil
-}
-
-func countOf(results []backup.Result, outcome backup.Outcome) (n int) {
-	for _, result := range results {
-		if result.Outcome == outcome {
-			n++
-		}
-	}
-	return n
-}
-
-// printRestored lists every object, however many: a backup may have been edited, so none goes unseen.
-func printRestored(to *printer, results []backup.Result) {
-	for _, result := range results {
-		paint := map[backup.Outcome]func(any) styled{
-			backup.Planned: yellow, backup.Restored: green, backup.AlreadyPresent: faint, backup.Skipped: faint, backup.InTheWay: red, backup.Failed: red,
-		}[result.Outcome]
-		var parts []string
-		switch fields := strings.Join(result.Fields, ", "); {
-		case result.Outcome == backup.Failed:
-		case result.Action == backup.PutBack:
-			parts = append(parts, "put back "+fields)
-		case result.Action == backup.Create && fields != "":
-			parts = append(parts, "create, with "+fields)
-		case result.Action == backup.Create:
-			parts = append(parts, "create")
-		}
-		if result.Message != "" {
-			parts = append(parts, result.Message)
-		}
-		to.linef("%-14s  %s: %s", paint(result.Outcome), result.Target, strings.Join(parts, "; "))
-		for _, warning := range result.Warnings {
-			to.linef("%-14s  %s %s", "", yellow("warning:"), warning)
-		}
-	}
-	var counts []string
-	for _, outcome := range []backup.Outcome{backup.Planned, backup.Restored, backup.AlreadyPresent, backup.Skipped, backup.InTheWay, backup.Failed} {
-		if n := countOf(results, outcome); n > 0 {
-			counts = append(counts, fmt.Sprint(n, " ", outcome))
-		}
-	}
-	if len(results) == 0 {
-		to.linef("The backup has nothing to restore: the removal changed no object.")
-	} else {
-		to.linef("%s: %s", words.Count(len(results), "object"), strings.Join(counts, ", "))
-	}
 }

@@ -48,10 +48,10 @@ var _ = Describe("A backup in Secrets, as days pass,", func() {
 	stored := func() (names []string) {
 		b, err := backup.ReadSecrets(Ctx, admin, backups(), 1<<20)
 		Expect(err).NotTo(HaveOccurred())
-		b.Restoration(admin, func(_ kube.Resource, target v1alpha1.ObjectReference) bool {
+		b.Restoration(admin, backup.Options{Only: func(_ kube.Resource, target v1alpha1.ObjectReference) bool {
 			names = append(names, target.Name)
 			return false
-		})
+		}})
 		return names
 	}
 	expiresIn8Days := func(from time.Time) OmegaMatcher {
