@@ -3,7 +3,6 @@ package action
 import (
 	"context"
 	"errors"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -12,15 +11,9 @@ import (
 	"excise.dev/excise/internal/kube"
 )
 
-// BackupLimits is the warning of a removal that deletes, and has a backup.
-const BackupLimits = "the backup has the objects that are deleted, and what a Namespace or CRD holds; " +
-	"it has neither the dependents that the garbage collector takes, nor the data on a volume"
-
-// owningKinds are the built-in kinds that have dependents as a rule.
-var owningKinds = []kube.Resource{kube.Deployments, kube.StatefulSets, kube.DaemonSets, kube.ReplicaSets, kube.Jobs, kube.CronJobs}
-
 func writeOf(s *Subject, step Step) backup.Write {
 	w := backup.Write{Resource: *s.Resource, Object: s.Object, Delete: step.Verb == Delete, Replaces: step.Replaces}
+	w.Orphans = w.Delete && step.Delete.PropagationPolicy == metav1.DeletePropagationOrphan
 	switch step.Verb {
 	case Finalize:
 		w.Finalize = step.Taking
@@ -71,14 +64,17 @@ func (e *Executor) sendBackedUp(ctx context.Context, s *Subject, step Step, insi
 			w.Unseen = look.Gaps[0].Cause
 		}
 	}
-	step.Patch, step.Warnings = w.Patch, union(step.Warnings, unstored(w, step))
+	step.Patch = w.Patch
 	if e.DryRun {
-		if err := e.Keeper.Check(ctx, w); err != nil {
+		losses, err := e.Keeper.Forecast(ctx, w)
+		if err != nil {
 			return nil, err
 		}
+		step.Warnings = union(step.Warnings, losses)
 		return e.send(ctx, s, step)
 	}
 	err = e.Keeper.Keep(ctx, w, func() (err error) {
+		step.Warnings = union(step.Warnings, e.Keeper.Losses(s.Object.UID))
 		if report, err = e.send(ctx, s, step); report != nil && !s.Touched() {
 			return kube.ErrNotFound // Someone else deleted it, which is not for a restore to undo.
 		}
@@ -88,23 +84,6 @@ func (e *Executor) sendBackedUp(ctx context.Context, s *Subject, step Step, insi
 		return report, nil
 	}
 	return nil, err
-}
-
-// unstored warns of what goes with a deleted object and is not in its backup.
-func unstored(w backup.Write, step Step) (warnings []string) {
-	takes := func(wanted func(kube.Resource) bool) bool {
-		return w.Delete && (wanted(w.Resource) || slices.ContainsFunc(w.Contents, func(content backup.Write) bool { return wanted(content.Resource) }))
-	}
-	if takes(kube.Claims.Is) || takes(kube.Volumes.Is) {
-		warnings = append(warnings, "the data on a volume is not in the backup")
-	}
-	if takes(func(r kube.Resource) bool { return r.Group == kube.Backups.Group }) && w.Resource.IsContainer() {
-		warnings = append(warnings, "the removals and backups in it are not in the backup, so that no restore runs a removal again")
-	}
-	if w.Delete && slices.ContainsFunc(owningKinds, w.Resource.Is) && step.Delete.PropagationPolicy != metav1.DeletePropagationOrphan {
-		warnings = append(warnings, "its dependents, which the garbage collector takes, are not in the backup")
-	}
-	return warnings
 }
 
 // replace takes keys off an immutable Secret by deleting it and creating it again.

@@ -73,8 +73,11 @@ func (k *Keeper) useStoredVersion(ctx context.Context, w *Write) error {
 
 // Forecast stands in for Keep in a dry run. It stores nothing, and says what a restore could not bring back.
 func (k *Keeper) Forecast(ctx context.Context, w Write) ([]string, error) {
-	if err := k.Check(ctx, w); err != nil || !w.ends() {
+	if err := k.checkPossible(w); err != nil {
 		return nil, err
+	}
+	if err := k.store.Check(ctx); err != nil || !w.ends() {
+		return nil, failed(err)
 	}
 	c := &kept{}
 	err := k.read(ctx, c, w, true, func(entry) error { return nil })

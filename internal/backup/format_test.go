@@ -126,6 +126,15 @@ var _ = Describe("A backup file", func() {
 		Expect(name).NotTo(BeAnExistingFile())
 	})
 
+	It("takes nothing more once it has been deleted", func() {
+		name := filepath.Join(GinkgoT().TempDir(), "backup")
+		file, err := CreateFile(name)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(file.Append(context.Background(), nil)).To(Equal(name))
+		Expect(os.Remove(name)).To(Succeed())
+		Expect(file.Append(context.Background(), nil)).Error().To(MatchError(ContainSubstring("was deleted")))
+	})
+
 	DescribeTable("is refused when an entry would do what its target does not say", func(edit func(*entry)) {
 		e := deleted("1", "hunter2")
 		edit(&e)

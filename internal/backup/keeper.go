@@ -100,14 +100,6 @@ func failed(err error) error {
 	return failure
 }
 
-// Check stands in for Keep in a dry run.
-func (k *Keeper) Check(ctx context.Context, w Write) error {
-	if err := k.checkPossible(w); err != nil {
-		return err
-	}
-	return failed(k.store.Check(ctx))
-}
-
 func (k *Keeper) checkPossible(w Write) error {
 	takesBackup := func(w Write) bool { return w.Resource.IsNamespace() && w.ends() && w.Object.Name == k.store.Holder() }
 	if takesBackup(w) || slices.ContainsFunc(w.Contents, takesBackup) {

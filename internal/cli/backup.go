@@ -15,12 +15,12 @@ func addBackupFlag(cmd *cobra.Command, o *runOptions) {
 }
 
 // openBackup gives every removal the backup that --backup names. The file is made before the preview, so that a bad
-// name shows before the question, and goes again if nothing is stored.
-func (p *plugin) openBackup(name string, documents []manifest.Document) error {
+// name shows before the question, and goes again if nothing is stored. A dry run needs no file.
+func (p *plugin) openBackup(name string, documents []manifest.Document, writes bool) error {
 	for _, d := range documents {
 		if spec := d.Removal.GetCommonSpec(); name != "" {
 			spec.Backup = &v1alpha1.BackupOptions{}
-		} else if spec.Backup != nil {
+		} else if spec.Backup != nil && writes && !spec.DryRun {
 			return usagef("%s", prefixed(d.Origin, "spec.backup: a local run keeps its backup in a file; name one with --backup FILE"))
 		}
 	}

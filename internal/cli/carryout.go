@@ -41,7 +41,7 @@ var errDeclined = errors.New("you did not answer yes, so what the preview shows 
 // carryOut previews removals, asks, does what was shown, and prints the result.
 func (p *plugin) carryOut(cmd *cobra.Command, o runOptions, documents []manifest.Document) (err error) {
 	writes := !o.dryRun && slices.ContainsFunc(documents, func(d manifest.Document) bool { return !d.Removal.GetCommonSpec().DryRun })
-	if err := p.openBackup(o.backup, documents); err != nil {
+	if err := p.openBackup(o.backup, documents, writes); err != nil {
 		return err
 	}
 	defer p.closeBackup(o.backup, &err)

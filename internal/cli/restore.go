@@ -22,7 +22,7 @@ import (
 
 type restoreOptions struct {
 	file    string
-	run string
+	run     string
 	only    []string
 	maxSize resource.QuantityValue
 	backup.Options

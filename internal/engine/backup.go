@@ -50,11 +50,7 @@ func (s *session) backupWarnings() []string {
 	if s == nil {
 		return nil
 	}
-	warnings := slices.Clone(s.unresumed)
-	if s.keeper != nil && s.planner.Traits().Deletes {
-		warnings = append(warnings, action.BackupLimits)
-	}
-	return warnings
+	return slices.Clone(s.unresumed)
 }
 
 // resumeReplacements gives the session its replacer, if the spec asks for one. A Secret whose replacement was broken

@@ -64,7 +64,7 @@ var _ = Describe("A backup", func() {
 		big := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "big"}, Data: map[string][]byte{"noise": noise}}
 		Expect(Admin.Create(Ctx, big)).To(Succeed())
 		r := RemoveResources(ns, `target: {apiVersion: v1, kind: Secret, name: big}`+withBackup)
-		Expect(r.Ready("Completed").Warnings).To(haveOneThatMentions("garbage collector", "data on a volume"))
+		Expect(r.Ready("Completed").Warnings).To(BeEmpty())
 		parts := SecretsLabelled(ns, v1alpha1.BackupLabel)
 		Expect(parts).To(HaveLen(2))
 		restore(r, "--yes").Exits(0)

@@ -1,11 +1,13 @@
 package integration
 
 import (
+	"crypto/rand"
 	"errors"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -65,6 +67,31 @@ var _ = Describe("A backup in Secrets, as days pass,", func() {
 		Expect(keeper.Keep(Ctx, deleteOf("late"), sent)).To(Succeed())
 		Expect(backups()).To(ConsistOf(expiresIn8Days(start), expiresIn8Days(now)))
 		Expect(stored()).To(ConsistOf("early", "late"))
+	})
+
+	It("notices that an earlier Secret is gone, copies again what that held, and leaves the rest of use", func() {
+		keeper := newKeeper(v1alpha1.ModeOnce)
+		writes := []backup.Write{deleteOf("a"), deleteOf("b"), deleteOf("c"), deleteOf("d")}
+		keeper.Expect(writes)
+		Expect(keeper.Keep(Ctx, writes[0], sent)).To(Succeed())
+		noise := make([]byte, 200<<10) // Too much to join the first Secret.
+		_, _ = rand.Read(noise)
+		big := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: "big"}, BinaryData: map[string][]byte{"noise": noise}}
+		Expect(Admin.Create(Ctx, big)).To(Succeed())
+		o, err := admin.Get(Ctx, kube.ConfigMaps, client.ObjectKeyFromObject(big), kube.Detail{})
+		Expect(err).NotTo(HaveOccurred())
+		Expect(keeper.Keep(Ctx, backup.Write{Resource: kube.ConfigMaps, Object: o, Delete: true}, sent)).To(Succeed())
+		Expect(backups()[0].Parts).To(HaveLen(2))
+
+		Existing("v1", "Secret", home, backups()[0].Parts[0].Secret).Delete()
+		now = now.Add(3 * time.Second)
+		Expect(keeper.Keep(Ctx, writes[1], func() error { return errors.New("written without a copy") })).
+			To(MatchError(ContainSubstring("no backup could be made")))
+		Expect(keeper.Keep(Ctx, writes[1], func() error {
+			Expect(keeper.Losses(writes[1].Object.UID)).To(ConsistOf(ContainSubstring("was deleted during the run")))
+			return nil
+		})).To(Succeed())
+		Expect(stored()).To(ConsistOf("big", "b"))
 	})
 
 	It("lasts its ttl from a slow run's last write, and is made again if it was deleted meanwhile", func() {

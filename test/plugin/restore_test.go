@@ -70,7 +70,7 @@ var _ = Describe("restore", func() {
 		}
 		Eventually(func() string { return Kubectl("get", "pods", "-n", ns, "-o", "name") }).Should(mention("pod/web-", "pod/migrate-"))
 		out := roundTrip(objects, func() {
-			Expect(remove("delete", "namespace/"+ns).Exits(0).Stdout).To(mention("data on a volume"))
+			Expect(remove("delete", "namespace/"+ns).Exits(0).Stdout).NotTo(mention("a restore cannot"))
 		})
 		Expect(out).To(mention("its Deployment makes it again", "its Job makes it again"))
 		Expect(deployment.Now().GetManagedFields()).To(ContainElement(HaveField("Manager", "helm")))

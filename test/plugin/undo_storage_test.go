@@ -80,7 +80,8 @@ var _ = Describe("Undo of storage", func() {
 	It("makes no volume for a disk that is gone, and calls its claim Incomplete every time", func() {
 		disk, data := volume("disk", "Delete"), claim()
 		bound(data, disk)
-		_, file := undoable("delete", "pvc,pv", "-l", "of="+ns, "--include-cluster-scoped")
+		ran, file := undoable("delete", "pvc,pv", "-l", "of="+ns, "--include-cluster-scoped")
+		Expect(ran.Stdout).To(mention("a restore cannot bring back the data of PersistentVolumeClaim " + ns + "/data"))
 		for range 2 {
 			Expect(undo(file).Exits(1).Stdout).To(mention("1 Skipped, 1 Incomplete", "its data is gone"))
 		}

@@ -3,9 +3,11 @@ package plugin
 import (
 	"fmt"
 	"path/filepath"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	. "excise.dev/excise/test/support"
@@ -153,6 +155,52 @@ var _ = Describe("Undo", func() {
 		Expect(stranger.Untouched()).To(BeTrue())
 		undo(key, "--match-by-name").Exits(0)
 		Expect(stranger.Now().Object["data"]).To(And(HaveKey("other"), HaveKey("old")))
+	})
+
+	It("says beforehand, by name, what a restore could not bring back, and needs no file for that", func() {
+		const version = `{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {legs: {type: integer, maximum: %d}}}}}`
+		crd, group := customKind(fmt.Sprintf(version, 100))
+		Create(ns, `{apiVersion: %s/v1, kind: Desk, metadata: {name: big}, legs: 50}`, group)
+		Create(ns, `{apiVersion: %s/v1, kind: Desk, metadata: {name: small}, legs: 4}`, group)
+		preview := func(target string) string {
+			GinkgoHelper()
+			return ExciseWithInput(Manifest("ResourceRemoval", ns, "r", "backup: {}, target: "+target), "run", "-f", "-", "--dry-run").Exits(0).Stdout
+		}
+		theCRD := "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, name: " + crd.GetName() + "}"
+		Expect(preview(theCRD)).NotTo(mention("restore"))
+		crd.Patch(`{spec: {versions: [`+version+`]}}`, 10)
+		onlyBig := And(mention("a restore cannot bring back Desk "+ns+"/big"), Not(mention("back Desk "+ns+"/small")))
+		Eventually(preview).WithArguments(theCRD).Should(onlyBig)
+		ran, file := undoable("delete", "crd/"+crd.GetName())
+		Expect(ran.Stdout).To(onlyBig)
+		Expect(undo(file).Exits(1).Stdout).To(mention("2 Restored, 1 Failed"))
+
+		By("counting a rule that stays, and no quota")
+		Pod(ns, "old")
+		Create(ns, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: full}, spec: {hard: {pods: "1"}}}`)
+		Kubectl("wait", "--for=jsonpath={.status.used.pods}=1", "quota/full", "-n", ns)
+		const thePod = "{apiVersion: v1, kind: Pod, name: old}"
+		Expect(preview(thePod)).NotTo(mention("restore"))
+		Namespace(ns).Patch(`{metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}}`)
+		Eventually(preview).WithArguments(thePod).Should(mention("a restore cannot bring back Pod " + ns + "/old"))
+	})
+
+	It("has every dependent that the garbage collector takes ahead of the run", func() {
+		const count = 40
+		owner := ConfigMap(ns, "a-owner", "labels: {app: x}")
+		for i := range count {
+			ConfigMap(ns, fmt.Sprint("child-", i), "labels: {app: x}", "ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: a-owner, uid: "+string(owner.GetUID())+"}]")
+		}
+		slowly := Webhook("Validating", ns, "configmaps", func(request *admissionv1.AdmissionRequest, _ <-chan struct{}) *admissionv1.AdmissionResponse {
+			if request.Name != owner.GetName() {
+				time.Sleep(time.Second)
+			}
+			return nil
+		})
+		_, file := undoable("delete", "configmaps", "-l", "app=x", tenant("edit"))
+		slowly.Delete()
+		Expect(undo(file, "--only", "configmap/a-owner").Exits(0).Stdout).To(HaveSuffix("%d objects: %[1]d Restored\n", count+1))
+		Expect(Existing("v1", "ConfigMap", ns, "child-39").Now().GetOwnerReferences()).To(ConsistOf(HaveField("UID", owner.Now().GetUID())))
 	})
 
 	It("calls an object Incomplete when a newer schema drops a field of it", func() {
