@@ -9,6 +9,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
 )
 
 func writeOf(s *Subject, step Step) backup.Write {
@@ -98,27 +99,39 @@ func (e *Executor) replace(ctx context.Context, s *Subject, step Step) (*kube.Ob
 	return reply, err
 }
 
-// FinishReplacing sees to an immutable Secret whose replacement may have been broken off, before that is taken to be
-// gone. It returns a report if a new Secret stands in its place without the keys.
+// FinishReplacing sees to an immutable Secret that this run or another may be replacing, before that is taken to be gone.
+// It returns a report if a new Secret stands in its place without the keys, and fails if one does with them.
 func (e *Executor) FinishReplacing(ctx context.Context, s *Subject) (*Report, error) {
-	if e.Replacer == nil || e.DryRun || !s.Unsure() || s.Object.Name == "" {
+	ours := e.Replacer != nil && s.Unsure()
+	immutable := s.Object.Secret != nil && s.Object.Secret.Immutable && s.Deletion == nil && !e.Planner.Traits().Deletes
+	if e.DryRun || s.Object.Name == "" || (!ours && !immutable) {
 		return nil, nil
 	}
 	// A DELETE that an earlier process sent can land after this one has looked at the staged copies.
-	if err := e.Replacer.Resume(ctx, s.Object); err != nil {
-		return nil, err
+	if e.Replacer != nil {
+		if err := e.Replacer.Resume(ctx, s.Object); err != nil && (ours || !kube.Failed(err, v1alpha1.ReasonForbidden)) {
+			return nil, err
+		}
 	}
-	successor, err := e.Client.Get(ctx, kube.Secrets, s.Object.Key(), e.Planner.Detail(kube.Secrets))
-	if errors.Is(err, kube.ErrNotFound) {
+	successor, err := e.Client.Get(ctx, kube.Secrets, s.Object.Key(), e.Planner.Detail(kube.Secrets).With(kube.Detail{Full: true}))
+	if errors.Is(err, kube.ErrNotFound) || (err == nil && successor.UID == s.Object.UID) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	if successor.UID == s.Object.UID || e.Planner.Plan(&Subject{Resource: s.Resource, Object: successor}).HasWork() {
+	noun := e.Planner.Traits().Noun
+	switch left := e.Planner.Plan(&Subject{Resource: s.Resource, Object: successor}); {
+	case left.HasWork() && successor.Secret.Immutable:
+		// Nothing on a Secret tells Excise's replacement from a stranger, so it is neither written to nor given up.
+		return nil, kube.Failf(v1alpha1.ReasonContested, "it was deleted and created again meanwhile, perhaps by another removal, "+
+			"and still has %s; run this removal again", words.Named(noun, Without(left.Effects(), []string{DeleteEffect})))
+	case left.HasWork():
 		return nil, nil
+	case !ours:
+		return s.Report(v1alpha1.OutcomeAlreadyAbsent, "", "it was deleted and created again meanwhile, and has no %s to remove", noun), nil
 	}
 	s.Confirm(func() []string { return e.Planner.Present(kube.Secrets, successor) })
-	return s.replaced(e.Planner.Traits().Noun, successor), nil
+	return s.replaced(noun, successor), nil
 }
 
 func (s *Subject) replaced(noun string, successor *kube.Object) *Report {

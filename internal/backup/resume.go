@@ -91,29 +91,6 @@ func (r *Replacer) Resume(ctx context.Context, secret *kube.Object) error {
 	return err
 }
 
-// ResumeAll finishes the replacements that were broken off in a namespace, or with "" in all. Whoever may create a
-// Secret can make a staged copy, so spares is asked about each, and one that is refused is only a warning.
-func (r *Replacer) ResumeAll(ctx context.Context, namespace string, spares func(*kube.Object) (why string, err error)) (warnings []string, err error) {
-	all, err := r.Unfinished(ctx, namespace)
-	for _, u := range all {
-		why, err := spares(u.Secret)
-		if err != nil {
-			return nil, err
-		}
-		if why != "" {
-			warnings = append(warnings, fmt.Sprintf("Secret %s is not created from staged copy %s, since %s", u.Secret.Key(), u.Copy, why))
-			continue
-		}
-		// After an outage the Secret is still to be created, which only another try does.
-		if _, err = r.Finish(ctx, u); kube.Failed(err, v1alpha1.ReasonAPIUnavailable) || kube.Failed(err, v1alpha1.ReasonWebhookUnavailable) {
-			return nil, err
-		} else if err != nil {
-			warnings = append(warnings, err.Error())
-		}
-	}
-	return warnings, err
-}
-
 // stagedCopies returns the copies of every run, the latest first.
 func (r *Replacer) stagedCopies(ctx context.Context, namespace string) (all []Unfinished, err error) {
 	err = r.client.ListRaw(ctx, kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: v1alpha1.StagedLabel}, func(body []byte) bool {

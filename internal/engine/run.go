@@ -43,6 +43,8 @@ type Config struct {
 	Approved map[types.UID]Approval
 	// NoArrivalGrace is for a host whose removals are not applied together with their accounts and kinds.
 	NoArrivalGrace bool
+	// FinishesReplacements has any SecretKeyRemoval finish those that were broken off, and not just one that may replace.
+	FinishesReplacements bool
 	// Notify, if set, is called when there is a new snapshot, and Count when an object settles or becomes blocked.
 	// Neither may block.
 	Notify func()
@@ -274,7 +276,7 @@ func (r *Run) receive(u update) {
 	}
 	r.later = u.later
 	if u.target != "" {
-		r.target, r.warnings = u.target, append(u.session.backupWarnings(), u.warnings...)
+		r.target, r.warnings = u.target, append(u.session.stagedWarnings(), u.warnings...)
 	}
 	if u.plan != nil {
 		r.adopt(u.plan, u.objects)

@@ -36,8 +36,8 @@ type session struct {
 	keeper    *backup.Keeper
 	replacer  *backup.Replacer
 	log       logr.Logger
-	// unresumed warns of the staged copies that were left as they are.
-	unresumed []string
+	// staged has the replacements that were found unfinished, by the Secret that was to be replaced.
+	staged map[v1alpha1.ObjectReference]*staged
 
 	// current belongs to the goroutine that owns the run.
 	current *worker

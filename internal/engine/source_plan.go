@@ -71,9 +71,13 @@ func makePlan(ctx context.Context, s *session, send func(update)) (err error) {
 	if err := v.owners.Trouble(); err != nil {
 		return err
 	}
+	if err := v.listReplaced(ctx); err != nil {
+		return err
+	}
 	if err := v.choose(ctx); err != nil {
 		return err
 	}
+	v.planStaged()
 	slices.SortFunc(v.objects, func(a, b *observation) int {
 		return compareTargets(a.Resource.Kind, b.Resource.Kind, a.Object, b.Object)
 	})

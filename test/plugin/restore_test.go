@@ -200,7 +200,7 @@ var _ = Describe("restore", func() {
 			return ExciseWithInput(Manifest("SecretKeyRemoval", ns, "strip", "target: {names: [lost, taken, mutable]}, keys: [old], ifImmutable: Replace"+more), "run", "-f", "-", flag)
 		}
 		preview := run("", "--dry-run").Exits(0)
-		Expect(preview.Stdout + preview.Stderr).To(mention("staged-lost", "this is a preview"))
+		Expect(preview.Stdout + preview.Stderr).To(mention("/lost would be created again from staged copy staged-lost"))
 		run(", expectPlan: another", "--yes").Exits(1)
 		Expect(Kubectl("get", "secrets", "-n", ns, "-o", "name")).NotTo(mention("secret/lost"))
 
