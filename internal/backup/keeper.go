@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
@@ -156,7 +157,7 @@ func (k *Keeper) prepare(ctx context.Context) {
 		b, copies = batch{}, map[types.UID]*kept{}
 		return err
 	}
-	_, err := k.list(ctx, writes, func(w Write, body []byte) error {
+	visit := func(w Write, body []byte) error {
 		c := &kept{id: newID(), write: w.digest()}
 		if e, err := w.entry(c.id, body); err == nil && b.add(e) == nil {
 			copies[w.Object.UID] = c
@@ -167,7 +168,20 @@ func (k *Keeper) prepare(ctx context.Context) {
 			return nil
 		}
 		return flush()
-	})
+	}
+	unlisted, err := k.list(ctx, writes, visit)
+	// A dependent cannot wait for its own turn, since the garbage collector may take it first.
+	expected := map[types.UID]bool{}
+	for _, w := range writes {
+		expected[w.Object.UID] = true
+	}
+	for _, w := range unlisted {
+		if err == nil && w.ends() && slices.ContainsFunc(w.Object.Owners, func(ref metav1.OwnerReference) bool { return expected[ref.UID] }) {
+			if body, unread := k.client.GetRaw(ctx, w.Resource, w.Object.Key()); unread == nil {
+				err = visit(w, body)
+			}
+		}
+	}
 	if err == nil && len(copies) > 0 {
 		_ = flush()
 	}
