@@ -2,10 +2,12 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"excise.dev/excise/internal/diagnose"
 	"excise.dev/excise/internal/leftovers"
 	"excise.dev/excise/internal/words"
 )
@@ -13,17 +15,20 @@ import (
 func (p *plugin) leftoversCommand() *cobra.Command {
 	var o lookOptions
 	cmd := &cobra.Command{
-		Use:     "leftovers DOMAIN",
+		Use:     "leftovers [DOMAIN]",
 		GroupID: groupFind,
-		Short:   "Find what an uninstalled operator left behind",
-		Long: `Find what stands under a domain and its subdomains, in the whole cluster: CRDs and their
-objects, finalizers, labels, annotations, taints, webhook configurations and APIServices.
-It changes nothing.
+		Short:   "Find dead operators, and what one left behind",
+		Long: `Find what is an operator's, in the whole cluster: the CRDs under its domain and their
+objects, finalizers, labels, annotations and taints, and the webhooks, APIServices, roles,
+bindings and Leases that serve it. Without a domain, say of each domain whether its
+operator runs. It changes nothing.
 
 With -o manifest it prints the removals that clear it all, which DELETE those CRDs with
-all of their objects. They are commented out while a Service behind the domain's
-webhooks or APIServices has ready endpoints.`,
-		Example: `  # What did the operator leave?
+all of their objects. They are commented out while the operator may still be there.`,
+		Example: `  # Which operators look dead?
+  kubectl excise leftovers
+
+  # What did this one leave?
   kubectl excise leftovers mill.example.com
 
   # Clear it from here, after a preview and a question
@@ -31,14 +36,20 @@ webhooks or APIServices has ready endpoints.`,
 
   # Have Excise's operator clear it
   kubectl excise leftovers mill.example.com -o manifest | kubectl apply -f -`,
-		Args:              cobra.ExactArgs(1),
+		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case len(args) == 0 && o.output == formatManifest:
+				return usagef("a manifest is for one operator; give its domain")
+			case len(args) == 0:
+				return look(p, cmd, o, func(c *cluster) (report[operatorItem], error) { return p.operators(cmd, c) })
+			}
 			domain := strings.ToLower(args[0])
 			if err := leftovers.CheckDomain(domain); err != nil {
 				return usageError{err}
 			}
-			return look(p, cmd, o, func(c *cluster) (report[finding], error) { return p.leftovers(cmd, c, domain) })
+			return look(p, cmd, o, func(c *cluster) (report[leftover], error) { return p.leftovers(cmd, c, domain, o.output) })
 		},
 	}
 	addLookFlags(cmd, &o)
@@ -46,7 +57,14 @@ webhooks or APIServices has ready endpoints.`,
 	return cmd
 }
 
-func (p *plugin) leftovers(cmd *cobra.Command, c *cluster, domain string) (r report[finding], err error) {
+// leftover is a report's item for something that is an operator's.
+type leftover struct {
+	finding
+	// Kept says why the manifest does not delete it.
+	Kept string `json:"kept,omitempty"`
+}
+
+func (p *plugin) leftovers(cmd *cobra.Command, c *cluster, domain string, output format) (r report[leftover], err error) {
 	client, err := c.client(cmd)
 	if err != nil {
 		return r, err
@@ -55,22 +73,28 @@ func (p *plugin) leftovers(cmd *cobra.Command, c *cluster, domain string) (r rep
 	if err != nil {
 		return r, err
 	}
-	r = newReport[finding](nil, found.Gaps)
+	r = newReport[leftover](nil, found.Gaps)
+	r.print = func() { p.log.linef("Nothing was found under %s.", domain) }
+	if len(found.Traces) == 0 {
+		return r, nil
+	}
 	for _, t := range found.Traces {
-		r.Items = append(r.Items, finding{Context: c.label, Target: t.Ref(), Places: t.Places()})
+		r.Items = append(r.Items, leftover{finding{Context: c.label, Target: t.Ref(), Places: t.Places()}, t.Kept})
 	}
-	if len(found.Traces) > 0 {
-		r.Warnings, r.steps = summarizeLeftovers(found), leftoverSteps(found, p.operatorNamespace)
+	verdict := describeOperator(c, found)
+	r.Warnings, r.steps = summarizeLeftovers(found), leftoverSteps(found, p.operatorNamespace)
+	if output.isData() || output == formatManifest { // The text has it above the items.
+		r.Warnings = slices.Concat(verdict, r.Warnings)
 	}
-	r.print = func() { p.printLeftovers(c, found) }
+	r.print = func() { p.printLeftovers(c, found, verdict) }
 	return r, nil
 }
 
-func (p *plugin) printLeftovers(c *cluster, found *leftovers.Report) {
-	if len(found.Traces) == 0 {
-		p.log.linef("Nothing was found under %s.", found.Domain)
-		return
+func (p *plugin) printLeftovers(c *cluster, found *leftovers.Report, verdict []string) {
+	for _, line := range verdict {
+		p.out.linef("%s", line)
 	}
+	p.out.linef("")
 	width := 0
 	for _, t := range found.Traces {
 		width = max(width, len(t.Ref().String()))
@@ -79,34 +103,88 @@ func (p *plugin) printLeftovers(c *cluster, found *leftovers.Report) {
 		p.out.linef("%s  %s", fmt.Sprintf("%-*s", width, t.Ref()), strings.Join(t.Places(), ", "))
 	}
 	p.out.linef("")
-	p.log.linef("To clear it: %s | %s",
-		c.command("kubectl excise leftovers "+found.Domain+" -o manifest"), c.command("kubectl excise run -f -"))
+	if !found.Controller.MayLive && len(leftoverSteps(found, p.operatorNamespace)) > 0 {
+		p.log.linef("To clear it: %s | %s",
+			c.command("kubectl excise leftovers "+found.Domain+" -o manifest"), c.command("kubectl excise run -f -"))
+	}
 }
 
-// summarizeLeftovers says what clearing it all would cost, and what is known of whether the operator still runs.
-func summarizeLeftovers(found *leftovers.Report) []string {
-	deleted, marked := map[leftovers.Role]int{}, 0
+// describeOperator says whether the operator is still there and, if it is, what to do first.
+func describeOperator(c *cluster, found *leftovers.Report) []string {
+	lines := []string{fmt.Sprintf(map[diagnose.State]string{
+		diagnose.Running:  "The operator of %s still runs.",
+		diagnose.Down:     "The operator of %s is installed, and is down.",
+		diagnose.Unknown:  "Whether the operator of %s still runs is not known.",
+		diagnose.NotFound: "The operator of %s was not found. Make sure that it does not run outside the cluster.",
+	}[found.Controller.State], found.Domain)}
+	for _, evidence := range found.Controller.Evidence {
+		lines = append(lines, "  "+evidence)
+	}
+	finalized := finalizedDefinitions(found)
+	switch state := found.Controller.State; {
+	case state != diagnose.Running && state != diagnose.Down:
+		return lines
+	case len(finalized) == 0:
+		return append(lines, "If it is to go, uninstall it, and then run this again.")
+	case state == diagnose.Down:
+		lines = append(lines, "Bring it back, or its objects go without their cleanup.")
+	}
+	return append(lines, "If it is to go, first let it clean up after its objects. This DELETES them, and what they manage:",
+		"  "+c.command("kubectl excise delete crds "+strings.Join(finalized, " ")), "Then uninstall it, and run this again.")
+}
+
+// finalizedDefinitions names the CRDs that have objects which their controller has to finalize.
+func finalizedDefinitions(found *leftovers.Report) (names []string) {
+	held := map[string]bool{}
 	for _, t := range found.Traces {
-		if goesWhole(t) {
-			deleted[t.Role]++
-		} else if t.Role != leftovers.Instance && len(t.Finalizers)+len(t.Fields) > 0 {
-			marked++
+		if len(t.Finalizers) > 0 {
+			held[t.Resource.GroupResource().String()] = true
 		}
 	}
-	total, parts := 0, []string{}
-	for _, sort := range []struct {
-		role leftovers.Role
-		noun string
-	}{{leftovers.Definition, "CRD"}, {leftovers.Instance, "custom resource"}, {leftovers.Webhooks, "webhook configuration"}, {leftovers.APIService, "APIService"}} {
+	for _, t := range found.Traces {
+		if t.Role == leftovers.Definition && held[t.Object.Name] {
+			names = append(names, t.Object.Name)
+		}
+	}
+	return names
+}
+
+var leftoverNouns = []struct {
+	role leftovers.Role
+	noun string
+}{
+	{leftovers.Definition, "CRD"}, {leftovers.Instance, "custom resource"}, {leftovers.Webhooks, "webhook configuration"},
+	{leftovers.APIService, "APIService"}, {leftovers.Rules, "role"}, {leftovers.Binding, "binding"}, {leftovers.Lease, "Lease"},
+}
+
+// summarizeLeftovers says what clearing it all would cost, and what that leaves.
+func summarizeLeftovers(found *leftovers.Report) []string {
+	var (
+		deleted       = map[leftovers.Role]int{}
+		total, marked int
+		kept, parts   []string
+	)
+	for _, t := range found.Traces {
+		if t.Goes() {
+			deleted[t.Role]++
+			total++
+		} else if len(t.Finalizers)+len(t.Fields) > 0 {
+			marked++
+		}
+		if t.Kept != "" {
+			kept = append(kept, t.Ref().String()+" is not deleted, as "+t.Kept+".")
+		}
+	}
+	for _, sort := range leftoverNouns {
 		if n := deleted[sort.role]; n > 0 {
-			total, parts = total+n, append(parts, words.Count(n, sort.noun))
+			parts = append(parts, words.Count(n, sort.noun))
 		}
 	}
 	cost := "The manifest for " + found.Domain + " would delete " + words.Count(total, "object")
 	if total > 0 {
 		cost += " (" + strings.Join(parts, ", ") + ")"
 	}
-	lines := []string{cost + ", and take the domain's names off " + words.Count(marked, "other object") + "."}
+	lines := append([]string{cost + ", and take the domain's names off " + words.Count(marked, "other object") + "."}, kept...)
 	if len(found.Dependents) > 0 {
 		var names []string
 		for _, ref := range found.Dependents {
@@ -118,19 +196,8 @@ func summarizeLeftovers(found *leftovers.Report) []string {
 	if len(found.Gaps) > 0 {
 		lines = append(lines, "Not every kind could be listed, so there may be more.")
 	}
-	if why := found.Alive(); why != "" {
-		return append(lines, "The operator may be alive, so every step is commented out: "+why+".")
-	}
-	for _, server := range found.Servers {
-		lines = append(lines, server.String()+".")
-	}
-	if len(found.Servers) == 0 {
-		lines = append(lines, "It has no webhook or APIService to show whether it still runs; make sure that it does not.")
+	if found.Controller.MayLive {
+		lines = append(lines, "The operator may still be there, so every step of the manifest is commented out.")
 	}
 	return lines
-}
-
-// goesWhole reports whether the manifest deletes the object.
-func goesWhole(t leftovers.Trace) bool {
-	return t.Role != "" && (t.Role != leftovers.Webhooks || len(t.Foreign) == 0)
 }

@@ -25,11 +25,17 @@ func leftoverSteps(found *leftovers.Report, operatorNamespace string) []step {
 		steps                  []step
 		crds, anywhere, atHome []leftovers.Trace
 		foreign                []string
+		// rest has the roles, bindings and Leases that go.
+		rest []leftovers.Trace
 	)
 	for _, t := range found.Traces {
 		switch t.Role {
 		case leftovers.Webhooks, leftovers.APIService:
 			steps = append(steps, deleteServed(t))
+		case leftovers.Rules, leftovers.Binding, leftovers.Lease:
+			if t.Goes() {
+				rest = append(rest, t)
+			}
 		case leftovers.Definition:
 			crds = append(crds, t)
 		case leftovers.Instance:
@@ -45,55 +51,78 @@ func leftoverSteps(found *leftovers.Report, operatorNamespace string) []step {
 	for some := range slices.Chunk(crds, maxNames) {
 		steps = append(steps, deleteDefinitions(found, some, foreign))
 	}
+	steps = append(steps, deleteByName(rest)...)
 	everyKind := v1alpha1.Target{Kinds: []string{"*"}, ExceptKinds: []string{"*." + found.Domain}}
 	wide, home := everyKind, everyKind
 	wide.IncludeClusterScoped, wide.Selection = true, v1alpha1.Selection{All: true, AllNamespaces: true, IncludeSystemNamespaces: true}
 	home.Selection = v1alpha1.Selection{All: true, Namespace: operatorNamespace} // allNamespaces never reaches it.
 	steps = slices.Concat(steps, takeMarks(found.Domain, wide, anywhere), takeMarks(found.Domain, home, atHome))
 	for i := range steps {
-		steps[i].CommentedOut = steps[i].CommentedOut || found.Alive() != ""
+		steps[i].CommentedOut = steps[i].CommentedOut || found.Controller.MayLive
 	}
 	return steps
 }
 
 func deleteServed(t leftovers.Trace) step {
 	s := step{
-		Comment: []string{"Delete " + t.Ref().String() + "."},
+		Comment: []string{"Delete " + t.Ref().String() + "."}, CommentedOut: !t.Goes(),
 		Removal: &v1alpha1.ResourceRemoval{Spec: v1alpha1.ResourceRemovalSpec{Target: targetOf(t.Ref())}},
 	}
-	if s.CommentedOut = !goesWhole(t); s.CommentedOut {
-		s.Comment = append(s.Comment, "That would also delete the "+words.Named("webhook", t.Foreign)+" of other domains; better edit it.")
+	if !t.Goes() {
+		s.Comment = append(s.Comment, "Better edit it, as "+t.Kept+".")
 	} else if t.Role == leftovers.Webhooks {
 		s.Comment = append(s.Comment, "If it keeps kubectl from applying this manifest, use: kubectl excise run -f")
 	}
 	return s
 }
 
-func deleteDefinitions(found *leftovers.Report, crds []leftovers.Trace, foreign []string) step {
+// namesOf selects these objects of one kind and namespace. createdBefore keeps it off those of a later installation.
+func namesOf(traces []leftovers.Trace) v1alpha1.Target {
 	var (
-		names, finalizers []string
-		newest            time.Time
+		chosen = v1alpha1.Selection{Namespace: traces[0].Object.Namespace}
+		newest time.Time
 	)
-	for _, t := range crds {
-		if names = append(names, t.Object.Name); t.Object.Created.After(newest) {
+	for _, t := range traces {
+		chosen.Names = append(chosen.Names, t.Object.Name)
+		if t.Object.Created.After(newest) {
 			newest = t.Object.Created
 		}
 	}
+	chosen.CreatedBefore = v1alpha1.Timestamp(newest.Add(time.Second).UTC().Format(time.RFC3339))
+	return targetIn(*traces[0].Resource, chosen)
+}
+
+// deleteByName has a step for each kind and namespace, by which the traces are in order.
+func deleteByName(traces []leftovers.Trace) (steps []step) {
+	for len(traces) > 0 {
+		first, n := traces[0], 1
+		for n < min(len(traces), maxNames) && traces[n].Resource.Is(*first.Resource) && traces[n].Object.Namespace == first.Object.Namespace {
+			n++
+		}
+		steps = append(steps, step{
+			Comment: []string{"Delete " + words.Count(n, first.Resource.Kind) + " of the operator."},
+			Removal: &v1alpha1.ResourceRemoval{Spec: v1alpha1.ResourceRemovalSpec{Target: namesOf(traces[:n]), CommonSpec: roomFor(n)}},
+		})
+		traces = traces[n:]
+	}
+	return steps
+}
+
+func deleteDefinitions(found *leftovers.Report, crds []leftovers.Trace, foreign []string) step {
+	var finalizers []string
 	for _, t := range found.Traces {
 		if t.Role == leftovers.Instance || t.Role == leftovers.Definition {
 			finalizers = append(finalizers, t.Finalizers...)
 		}
 	}
 	comment := []string{"Delete these CRDs AND ALL OF THEIR OBJECTS, without the cleanup that the domain's finalizers stand for."}
-	if slices.Sort(foreign); len(foreign) > 0 {
-		comment = append(comment, "It waits for the owners of these finalizers, which it leaves on: "+words.List(slices.Compact(slices.Clone(foreign))))
+	if len(foreign) > 0 {
+		names := slices.Compact(slices.Sorted(slices.Values(foreign)))
+		comment = append(comment, "It waits for the owners of these finalizers, which it leaves on: "+words.List(names))
 	}
-	// createdBefore keeps the manifest off the CRDs of a later installation.
-	fence := v1alpha1.Timestamp(newest.Add(time.Second).UTC().Format(time.RFC3339))
 	return step{Comment: comment, Removal: &v1alpha1.FinalizerRemoval{Spec: v1alpha1.FinalizerRemovalSpec{
-		Target:     targetIn(kube.CRDs, v1alpha1.Selection{Names: names, CreatedBefore: fence}),
-		Finalizers: domainPatterns(found.Domain, finalizers), Delete: &v1alpha1.DeleteOptions{}, TerminatingFor: "0s", IncludeContents: true,
-		CommonSpec: roomFor(len(names)),
+		Target: namesOf(crds), Finalizers: domainPatterns(found.Domain, finalizers), CommonSpec: roomFor(len(crds)),
+		Delete: &v1alpha1.DeleteOptions{}, TerminatingFor: "0s", IncludeContents: true,
 	}}}
 }
 
@@ -118,7 +147,7 @@ func takeMarks(domain string, target v1alpha1.Target, traces []leftovers.Trace) 
 			}},
 		})
 	}
-	if marked > 0 {
+	if slices.ContainsFunc(traces, func(t leftovers.Trace) bool { return len(t.Fields) > 0 && !t.Goes() }) {
 		steps = append(steps, step{
 			Comment: []string{"Take the domain's labels, annotations and taints off " + words.Count(marked, "object") + "."},
 			Removal: &v1alpha1.FieldRemoval{Spec: v1alpha1.FieldRemovalSpec{

@@ -59,12 +59,13 @@ type finding struct {
 // merge makes one report of those of several clusters.
 func merge[Item any](reports []report[Item]) report[Item] {
 	all := newReport[Item](nil, nil)
+	all.harmless = true
 	for _, r := range reports {
 		prefix := ""
 		if r.cluster.label != "" {
 			prefix = "context " + r.cluster.label + ": "
 		}
-		all.Items, all.harmless = append(all.Items, r.Items...), r.harmless
+		all.Items, all.harmless = append(all.Items, r.Items...), all.harmless && (r.harmless || len(r.Items) == 0)
 		for _, what := range r.Unseen {
 			all.Unseen = append(all.Unseen, prefix+what)
 		}

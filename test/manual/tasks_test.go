@@ -58,6 +58,7 @@ func cleanups(r *reader) {
 		spec: {taints: [{key: mill.example.com/not-ready, effect: NoSchedule}]}}`)
 	r.runs("kubectl excise leftovers")
 	r.runs("kubectl excise leftovers")
+	r.runs("kubectl excise leftovers")
 	Expect(crd).To(beGone())
 	Expect(shared.Finalizers()).To(BeEmpty())
 	Expect(Essence(node.Now())).NotTo(ContainSubstring("mill.example.com"))
