@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -34,8 +33,17 @@ type host struct {
 	identity  *identity.Resolver
 	client    client.Client
 	live      client.Reader
-	records   rest.Interface
+	records   *recordStore
+	history   *historyWriter
+	notices   *noticeWriter
 	events    events.EventRecorder
+	// kinds has the reconciler of each kind.
+	kinds map[string]*reconciler
+}
+
+// enqueue asks for a reconcile of a removal of any kind.
+func (h *host) enqueue(removal v1alpha1.ObjectReference) {
+	h.kinds[removal.Kind].runs.enqueue(types.NamespacedName{Namespace: removal.Namespace, Name: removal.Name})
 }
 
 // reconciler serves one kind of removal. It never waits for a run: that works on goroutines of its own, and asks
@@ -75,6 +83,10 @@ func (r *reconciler) reconcile(ctx context.Context, key types.NamespacedName) (t
 	current, err := r.sync(ctx, state, key, removal)
 	if err != nil || !current {
 		return engine.Never, err
+	}
+	heldUntil, held := r.followHistory(state, removal)
+	if held {
+		return heldUntil, nil
 	}
 	var expiry time.Time
 	expiry, state.status.Warnings = status.Expiry(removal, state.status)
@@ -129,6 +141,9 @@ func (r *reconciler) sync(ctx context.Context, state *runState, key types.Namesp
 	if err == nil {
 		next.Admission, err = r.identity.Admit(ctx, removal, state.status)
 	}
+	if err == nil && givesNotice(removal) {
+		err = r.notices.load(ctx)
+	}
 	if err != nil {
 		return false, err
 	}
@@ -175,6 +190,8 @@ func (r *reconciler) configure(key types.NamespacedName, removal v1alpha1.Remova
 		return r.connector.As(account, fmt.Sprintf("%s %s %s", r.kind, key, removal.GetUID())), err
 	}
 	run := fmt.Sprint(current.Run.Fingerprint, current.StartTime.Unix())
+	config.Changed = r.changeRecorder(removal, backup.RunID(removal, run))
+	config.Notices = r.noticeRule(removal)
 	config.Backup = func(account *kube.Client) (backup.Store, error) {
 		return backup.NewSecrets(r.connector.As(kube.Account{}, "RemovalBackup"), account, r.kind, removal, run, r.engine.Clock.Now)
 	}
@@ -215,5 +232,7 @@ func (r *reconciler) Start(ctx context.Context) error {
 		})
 	})
 	stopping.Wait()
+	flush(ctx, r.history, r.history.unwritten())
+	flush(ctx, r.notices, r.notices.keys())
 	return nil
 }

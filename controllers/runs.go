@@ -28,6 +28,8 @@ type runState struct {
 	// written is the removal after the last status write, which the cache may not show yet.
 	written   v1alpha1.Removal
 	writtenAt time.Time
+	// heldUntil is how long the last status of a run waits for its history.
+	heldUntil time.Time
 	// announced is when the last event was sent, and lastWarning the reason of the last one about a stall.
 	announced   time.Time
 	lastWarning string

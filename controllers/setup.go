@@ -10,6 +10,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -47,12 +48,15 @@ type Options struct {
 	// MemoryPerNamespace and MemoryInAll bound, in bytes, what the removals of one namespace and of all may hold of
 	// their objects. Zero is no limit.
 	MemoryPerNamespace, MemoryInAll int64
+	// HistoryTTL is how long the history is kept. With zero, none is.
+	HistoryTTL time.Duration
 }
 
 // NewManager returns a manager that runs the controllers of all kinds. It sets the scheme and the cache of base.
 func NewManager(config *rest.Config, base manager.Options, options Options) (manager.Manager, error) {
 	base.Scheme = runtime.NewScheme()
-	utilruntime.Must(errors.Join(v1alpha1.AddToScheme(base.Scheme), corev1.AddToScheme(base.Scheme), admissionv1.AddToScheme(base.Scheme)))
+	kinds := runtime.NewSchemeBuilder(v1alpha1.AddToScheme, corev1.AddToScheme, admissionv1.AddToScheme, eventsv1.AddToScheme)
+	utilruntime.Must(kinds.AddToScheme(base.Scheme))
 	base.Cache = cache.Options{DefaultTransform: trim}
 	if options.RequireAdmissionPolicy {
 		own := cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", options.AdmissionPolicy)}
@@ -75,9 +79,10 @@ func NewManager(config *rest.Config, base manager.Options, options Options) (man
 	}
 	memory := budget.New(options.MemoryPerNamespace, options.MemoryInAll)
 	guards := &target.Guards{NamespaceLabels: namespaceLabels(mgr), Namespace: options.Namespace, Installation: options.AdmissionPolicy}
+	store := &recordStore{client: mgr.GetClient(), live: mgr.GetAPIReader(), rest: records}
 	shared := &host{
-		connector: connector, client: mgr.GetClient(), live: mgr.GetAPIReader(), records: records,
-		events: mgr.GetEventRecorder(kube.FieldManager),
+		connector: connector, client: mgr.GetClient(), live: mgr.GetAPIReader(), records: store,
+		events: mgr.GetEventRecorder(kube.FieldManager), kinds: map[string]*reconciler{},
 		engine: engine.Config{
 			Watches: watch.NewHub(connector, memory), Memory: memory, Clock: clock.RealClock{}, Concurrency: options.Concurrency,
 			Guards: guards,
@@ -88,9 +93,15 @@ func NewManager(config *rest.Config, base manager.Options, options Options) (man
 			Policy: options.AdmissionPolicy, RequirePolicy: options.RequireAdmissionPolicy,
 		},
 	}
+	shared.history = &historyWriter{
+		records: store, ttl: options.HistoryTTL, queue: &lateQueue{}, notify: shared.enqueue, namespaces: map[string]*namespaceHistory{},
+	}
+	shared.notices = newNoticeWriter(shared)
 	registerMetrics(shared.engine.Watches)
 	return mgr, errors.Join(
 		registerBackupExpirer(mgr),
+		shared.history.queue.serve(mgr, "history", shared.history),
+		shared.notices.queue.serve(mgr, "notices", shared.notices),
 		register[v1alpha1.FinalizerRemoval](mgr, shared, &v1alpha1.FinalizerRemovalList{}),
 		register[v1alpha1.SecretKeyRemoval](mgr, shared, &v1alpha1.SecretKeyRemovalList{}),
 		register[v1alpha1.ResourceRemoval](mgr, shared, &v1alpha1.ResourceRemovalList{}),
@@ -126,6 +137,7 @@ func register[T any, R interface {
 		return err
 	}
 	r := &reconciler{host: shared, kind: gvk.Kind, newRemoval: func() v1alpha1.Removal { return R(new(T)) }}
+	shared.kinds[r.kind] = r
 	startSeries(r.kind)
 	r.runs.all = map[types.NamespacedName]*runState{}
 	// Asking for the informer now makes a missing CRD an error at the start, and keeps a standby replica warm.

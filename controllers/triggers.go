@@ -3,8 +3,6 @@ package controllers
 import (
 	"context"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -20,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/identity"
@@ -37,19 +34,14 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 // watch sets up everything that starts or interrupts a run.
 func (r *reconciler) watch(mgr manager.Manager, list client.ObjectList) error {
 	log := mgr.GetLogger().WithValues("kind", r.kind)
-	var attached atomic.Pointer[queue]
-	r.runs.enqueue = func(key types.NamespacedName) {
-		if q := attached.Load(); q != nil { // Until then no worker runs, and every removal is still to be reconciled.
-			(*q).Add(reconcile.Request{NamespacedName: key})
-		}
-	}
-	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 30*time.Second)
+	requests := &lateQueue{}
+	r.runs.enqueue = func(key types.NamespacedName) { requests.addAfter(key, 0) }
 	b := builder.ControllerManagedBy(mgr).
 		Named(strings.ToLower(r.kind)).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			NewQueue:                newFairQueue,
-			RateLimiter:             backoff,
+			RateLimiter:             newBackoff(),
 			LogConstructor: func(req *reconcile.Request) logr.Logger {
 				if req == nil {
 					return log
@@ -58,10 +50,7 @@ func (r *reconciler) watch(mgr manager.Manager, list client.ObjectList) error {
 			},
 		}).
 		For(r.newRemoval(), builder.WithPredicates(r.edits())).
-		WatchesRawSource(source.Func(func(_ context.Context, q queue) error {
-			attached.Store(&q)
-			return nil
-		})).
+		WatchesRawSource(requests).
 		WatchesMetadata(namespaceMetadata(), handler.Funcs{
 			UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ queue) {
 				if target.IsProtected(e.ObjectOld.GetLabels()) != target.IsProtected(e.ObjectNew.GetLabels()) {

@@ -9,11 +9,12 @@ import (
 // RemovalUIDLabel is on each RemovalRecord, with the uid of its removal.
 const RemovalUIDLabel = "cleanup.excise.dev/removal-uid"
 
-// RecordFormat is the format of the RemovalRecords that this release writes.
+// RecordFormat is the format of the pages of results that this release writes.
 const RecordFormat = 1
 
-// RemovalRecord is one page of the results of a Once run that has more of them than its status holds.
-// Only the operator writes it, and it goes with its removal.
+// RemovalRecord is one page of what the operator keeps outside a status: the results of a Once run that has more
+// than its status holds, which go with their removal; a namespace's history; or a rule's notices. Only the operator
+// writes it.
 // +kubebuilder:object:root=true
 // +kubebuilder:printcolumn:name="Kind",type=string,JSONPath=".metadata.ownerReferences[0].kind"
 // +kubebuilder:printcolumn:name="Removal",type=string,JSONPath=".metadata.ownerReferences[0].name"
@@ -27,16 +28,25 @@ type RemovalRecord struct {
 	// +kubebuilder:validation:Minimum=1
 	Format int32 `json:"format"`
 
-	// page is the record's index in the removal's status.run.records.
+	// page is the record's index in the removal's status.run.records, or its number in the history or among the notices.
 	// +kubebuilder:validation:Minimum=0
 	Page int32 `json:"page"`
 
 	// results says what became of up to 500 objects, in the form of a removal's status.results. An object is entered
 	// before it is written to. The list has no schema, since checking one would cost the API server more than half of
 	// what it takes to change the objects.
+	// +optional
 	// +kubebuilder:validation:Schemaless
 	// +kubebuilder:pruning:PreserveUnknownFields
-	Results RecordedResults `json:"results"`
+	Results RecordedResults `json:"results,omitempty"`
+
+	// history makes this a page of the namespace's history, which kubectl excise history prints.
+	// +optional
+	History *HistoryPage `json:"history,omitempty"`
+
+	// notices makes this a page of the notices that a standing rule has given.
+	// +optional
+	Notices *NoticePage `json:"notices,omitempty"`
 }
 
 // RecordedResults are the results on one page.

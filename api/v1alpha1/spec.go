@@ -36,6 +36,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="self.mode != 'Continuous' || !has(self.runID)",message="is not for mode Continuous",fieldPath=".runID"
 // +kubebuilder:validation:XValidation:rule="self.mode != 'Continuous' || !has(self.ttlSecondsAfterFinished)",message="is not for mode Continuous",fieldPath=".ttlSecondsAfterFinished"
 // +kubebuilder:validation:XValidation:rule="self.mode != 'Continuous' || !has(self.expectPlan)",message="is not for mode Continuous",fieldPath=".expectPlan"
+// +kubebuilder:validation:XValidation:rule="self.mode == 'Continuous' || !has(self.notice)",message="is only for mode Continuous",fieldPath=".notice"
 type CommonSpec struct {
 	// serviceAccountName is the account, in the removal's namespace, as which targets are read and changed.
 	// The removal's author needs the right to impersonate it. Without one, a removal in the operator's
@@ -72,6 +73,13 @@ type CommonSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1000000
 	MaxPerMinute int32 `json:"maxPerMinute,omitempty"`
+
+	// notice has a standing rule warn each object this long before it is due, with the Event RemovalScheduled and the
+	// annotation cleanup.excise.dev/due. Nothing is changed before that time, so an object that is overdue when it is
+	// first seen gets its whole notice. The account needs the verb patch on the objects. A dry run gives no notice.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be more than zero"
+	Notice Duration `json:"notice,omitempty"`
 
 	// expectPlan is the status.planDigest of a preview. Nothing is written unless this run's plan has that digest.
 	// +optional

@@ -59,6 +59,12 @@ type RemovalStatus struct {
 	// +kubebuilder:validation:MaxItems=100
 	Results []Result `json:"results,omitempty"`
 
+	// upcoming names the objects that a standing rule will change next, the soonest first.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=10
+	Upcoming []Upcoming `json:"upcoming,omitempty"`
+
 	// warnings concern the removal as a whole, such as objects on which target.where failed.
 	// +optional
 	// +listType=atomic
@@ -132,6 +138,9 @@ type RunSettings struct {
 	// maxPerMinute is that of the spec.
 	// +optional
 	MaxPerMinute int32 `json:"maxPerMinute,omitempty"`
+	// notice is that of the spec.
+	// +optional
+	Notice Duration `json:"notice,omitempty"`
 	// backup is that of the spec.
 	// +optional
 	Backup *BackupOptions `json:"backup,omitempty"`
@@ -193,6 +202,10 @@ type Result struct {
 	// outcome is Removed, Deleted, Planned, AlreadyAbsent, NotFound, Replaced, Protected, Skipped, Waiting,
 	// Terminating or Blocked. It is judged from the object, not from the HTTP code.
 	Outcome Outcome `json:"outcome"`
+
+	// time is when Excise saw its change take effect. It is there only for an object that the removal has changed.
+	// +optional
+	Time *metav1.Time `json:"time,omitempty"`
 
 	// reason says why the object is Blocked, Terminating or Waiting.
 	// +optional

@@ -46,6 +46,10 @@ rbac:
   # Adds removals to the built-in view, edit and admin roles.
   aggregate: true
 
+history:
+  # How long the operator keeps its history of what it changed, such as 36h or 30d. 0 keeps none, and deletes what there is.
+  ttl: 7d
+
 # The most requests about targets that are active at once, over all removals.
 concurrency: 16
 # From 0 to 10. No level shows a Secret's value.

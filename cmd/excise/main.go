@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
+	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/controllers"
 	"excise.dev/excise/internal/metricsauth"
 )
@@ -52,6 +53,7 @@ func run() error {
 	flag.IntVar(&options.Concurrency, "concurrency", 16, "most requests about targets that are active at once, over all removals")
 	perNamespace := flag.Int64("memory-per-namespace", 0,
 		"most MiB that the removals of one namespace may hold of their objects; 0 is two fifths of Go's memory limit")
+	historyTTL := flag.String("history-ttl", "7d", "how long the history of changes is kept; 0 keeps none")
 	verbosity := flag.Int("v", 0, "log verbosity, from 0 to 10")
 	showVersion := flag.Bool("version", false, "print the version and exit")
 	flag.Parse()
@@ -70,6 +72,13 @@ func run() error {
 		return errors.New("--memory-per-namespace must be a number of MiB, or 0")
 	}
 
+	var err error
+	if *historyTTL != "0" {
+		options.HistoryTTL, err = v1alpha1.Duration(*historyTTL).Parse()
+	}
+	if err != nil {
+		return fmt.Errorf("--history-ttl: %w", err)
+	}
 	if err := limitMemory(); err != nil {
 		return err
 	}

@@ -86,7 +86,7 @@ rules:
   verbs: [patch]
 - apiGroups: [cleanup.excise.dev]
   resources: [removalrecords]
-  verbs: [get, list, create, update, deletecollection]
+  verbs: [get, list, create, update, delete, deletecollection]
 - apiGroups: [cleanup.excise.dev]
   resources: [removalbackups]
   verbs: [get, list, watch, create, patch, delete]
@@ -316,6 +316,7 @@ spec:
         - --admission-policy=excise
         - --require-admission-policy=true
         - --concurrency=16
+        - --history-ttl=7d
         - --v=0
         env:
         - name: POD_NAMESPACE

@@ -9,3 +9,4 @@ spec:
     all: true
     allNamespaces: true
     dueAt: object.metadata.?annotations[?"janitor/expires"]
+  notice: 1h

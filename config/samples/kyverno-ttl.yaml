@@ -9,3 +9,4 @@ spec:
       matchExpressions: [{key: cleanup.kyverno.io/ttl, operator: Exists}]
     allNamespaces: true
     dueAt: object.metadata.labels["cleanup.kyverno.io/ttl"]
+  notice: 1h

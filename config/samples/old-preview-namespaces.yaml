@@ -9,4 +9,5 @@ spec:
     selector:
       matchLabels: {environment: preview}
     olderThan: 7d
+  notice: 24h
   maxTargets: 20

@@ -129,8 +129,10 @@ type side struct {
 	name  string
 	limit float64
 	work  func(namespace string, n int) time.Duration
-	times []time.Duration
-	cost  cost
+	// prepare, if set, is called before each turn, and is not measured.
+	prepare func()
+	times   []time.Duration
+	cost    cost
 }
 
 // race has the sides take turns on fresh objects, and compares each with the first.
@@ -138,6 +140,9 @@ func (r *rig) race(what string, n int, create func(*rig, metav1.ObjectMeta) erro
 	for round := range *rounds {
 		for i := range sides {
 			s, namespace := &sides[(round+i)%len(sides)], r.fill(n, create)
+			if s.prepare != nil {
+				s.prepare()
+			}
 			r.charge(&s.cost, func() { s.times = append(s.times, s.work(namespace, n)) })
 		}
 	}

@@ -38,6 +38,8 @@ func (r *rig) charge(c *cost, work func()) {
 	}
 }
 
+func (c cost) total() time.Duration { return c[0] + c[1] + c[2] + c[3] }
+
 func (c cost) String() string {
 	mean := func(i int) float64 { return c[i].Seconds() / float64(*rounds) }
 	return fmt.Sprintf("API server %.1f, etcd %.1f, controller manager %.1f, client %.1f", mean(0), mean(1), mean(2), mean(3))

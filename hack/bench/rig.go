@@ -50,11 +50,11 @@ func withRig(measure func(*rig)) {
 }
 
 // restartOperator gives a new process, whose peak memory is its own, and returns once that does work.
-func (r *rig) restartOperator() {
+func (r *rig) restartOperator(args ...string) {
 	if r.operator != nil {
 		check(r.operator.Terminate())
 	}
-	r.operator = must(r.StartOperator(localcluster.OperatorOptions{}))
+	r.operator = must(r.StartOperator(localcluster.OperatorOptions{Args: args}))
 	r.remove(finalizers.removal(r.namespace(), "warm-up", v1alpha1.Selection{Name: "absent"}), 0)
 }
 

@@ -41,6 +41,9 @@ var errDeclined = errors.New("you did not answer yes, so what the preview shows 
 // carryOut previews removals, asks, does what was shown, and prints the result.
 func (p *plugin) carryOut(cmd *cobra.Command, o runOptions, documents []manifest.Document) (err error) {
 	writes := !o.dryRun && slices.ContainsFunc(documents, func(d manifest.Document) bool { return !d.Removal.GetCommonSpec().DryRun })
+	if writes && slices.ContainsFunc(documents, func(d manifest.Document) bool { return d.Removal.GetCommonSpec().Notice != "" }) {
+		return usagef("a rule with a notice needs the operator, which keeps its time; give it to kubectl apply, or preview it with --dry-run")
+	}
 	if err := p.openBackup(o.backup, documents, writes); err != nil {
 		return err
 	}

@@ -53,6 +53,7 @@ func (p *plugin) commands() []*cobra.Command {
 
 		// Work on the operator's removals.
 		p.showCommand(),
+		p.historyCommand(),
 		p.suspendCommand(),
 		p.resumeCommand(),
 	}

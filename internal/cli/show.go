@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"excise.dev/excise/api/v1alpha1"
@@ -30,7 +31,8 @@ func (p *plugin) showCommand() *cobra.Command {
 		Use:     "show TYPE/NAME [--watch]",
 		GroupID: groupOperator,
 		Short:   "Show a removal in the cluster, with every result",
-		Long: `Show what a removal in the cluster has done to each object, blocked objects first.
+		Long: `Show what a removal in the cluster has done to each object, blocked objects first,
+and what a standing rule will change next.
 
 --watch follows it until it has finished (exit code 0) or stalled (1). A standing rule
 is followed until it stalls or you press Ctrl-C.`,
@@ -86,7 +88,17 @@ func (p *plugin) show(cmd *cobra.Command, args []string, follow bool, output for
 		p.out.linef("%s the operator has not seen the latest edit; this is from before it", yellow("warning:"))
 	}
 	printSummary(p.out, s, everyResult)
+	printUpcoming(p.out, s.Upcoming)
 	return ended
+}
+
+func printUpcoming(out *printer, upcoming []v1alpha1.Upcoming) {
+	if len(upcoming) > 0 {
+		out.linef("%s", bold("Due next:"))
+	}
+	for _, next := range upcoming {
+		out.linef("  %s  in %-6s  %s", stamp(next.Due), duration.HumanDuration(max(time.Until(next.Due.Time), 0)), next.Target)
+	}
 }
 
 // completeResults adds the results that the status had no room for.
@@ -95,15 +107,7 @@ func (p *plugin) completeResults(ctx context.Context, client *kube.Client, remov
 	if s.Run == nil || len(s.Run.Records) == 0 {
 		return
 	}
-	var records []v1alpha1.RemovalRecord
-	query := kube.Query{Namespace: removal.GetNamespace(), Labels: v1alpha1.RemovalUIDLabel + "=" + string(removal.GetUID()), Detail: withBody,
-		Resource: kube.Resource{GroupVersionResource: v1alpha1.GroupVersion.WithResource("removalrecords"), Kind: "RemovalRecord", Namespaced: true}}
-	_, err := client.List(ctx, query, func(o *kube.Object) bool {
-		if record, err := kube.BodyAs[v1alpha1.RemovalRecord](o); err == nil {
-			records = append(records, *record)
-		}
-		return true
-	})
+	records, err := listRecords(ctx, client, removal.GetNamespace(), v1alpha1.RemovalUIDLabel+"="+string(removal.GetUID()))
 	var missing int
 	if s.Results, missing = status.AllResults(s, records); missing > 0 {
 		err = cmp.Or(err, errors.New("no RemovalRecord has them"))

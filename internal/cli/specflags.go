@@ -52,6 +52,7 @@ func addSpecFlags(cmd *cobra.Command, s *specFlags) {
 	durationFlag(flags, &s.common.Timeout, "timeout", "Give up waiting for an object after this `duration` (default 5m)")
 	textFlag(flags, &s.common.ServiceAccountName, "service-account", "Act as the ServiceAccount with this `name`, in the current namespace")
 	choiceFlag(cmd, &s.common.Mode, "mode", "For -o manifest, run once or stand as a rule", v1alpha1.ModeOnce, v1alpha1.ModeContinuous)
+	durationFlag(flags, &s.common.Notice, "notice", "For -o manifest, have a rule warn each object this `duration` before it is due")
 	textFlag(flags, &s.name, "name", "For -o manifest, the removal's `name`")
 	addRunFlags(cmd, &s.runOptions, formatManifest)
 	addBackupFlag(cmd, &s.runOptions)

@@ -100,7 +100,7 @@ func countOf(b bool) int {
 // restored returns an object as a stored result shows it. Unless it was being refused, a write may have landed since.
 func restored(result v1alpha1.Result, r *kube.Resource, since time.Time) *object {
 	ref := result.Target
-	o := &object{Subject: action.Subject{
+	o := &object{changedAt: result.Time, Subject: action.Subject{
 		Resource: r, Object: &kube.Object{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}, Stale: true,
 		Removed: result.Removed, Deletion: result.Deletion, Warnings: result.Warnings, ChangedEarlier: len(result.Removed) > 0,
 	}}

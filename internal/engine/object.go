@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
 )
@@ -47,6 +49,8 @@ type finding struct {
 	report *action.Report
 	// due is when its work may begin.
 	due time.Time
+	// noticeAt is set if it is owed a notice, from then on.
+	noticeAt time.Time
 	// writes is true when that work changes the object or its contents.
 	writes bool
 }
@@ -61,6 +65,8 @@ type object struct {
 	// next is when it is synced again, and started when work was first tried; zero while it is dormant.
 	next, started time.Time
 	following     following
+	// changedAt is when a change to it was last seen to take effect.
+	changedAt *metav1.Time
 	// approved, if set, is all that may be done to it.
 	approved *Approval
 	// container is set on one that has contents in the run, and membership on those.
@@ -147,6 +153,7 @@ func (o *object) result(now time.Time) v1alpha1.Result {
 		report = o.Report(v1alpha1.OutcomeWaiting, v1alpha1.ReasonProgressing, "waiting for its turn")
 	}
 	result := report.Result
+	result.Time = cmp.Or(o.changedAt, result.Time)
 	o.approved.store(&result)
 	return result
 }
@@ -176,6 +183,8 @@ func (o *object) nextSync(d Deadlines, origin, now time.Time) time.Time {
 	waiting, polls := o.due.After(now), o.report != nil && o.report.Polls
 	backoff := Polling
 	switch {
+	case o.phase == pending && !o.noticeAt.IsZero():
+		return o.noticeAt
 	case o.phase == pending && o.report == nil && !waiting:
 		return time.Time{}
 	case o.phase == blocked && waiting: // It is cooling down.

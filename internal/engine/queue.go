@@ -86,7 +86,7 @@ func (r *Run) release(now time.Time) {
 	r.answerTriggers(now)
 	if r.recheck.Swap(false) {
 		for _, o := range r.open {
-			if o.protected() {
+			if o.protected() || (r.config.Notices != nil && !o.Object.Due().IsZero()) {
 				r.reread(o)
 			}
 		}

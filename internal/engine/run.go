@@ -18,6 +18,7 @@ import (
 	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/budget"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/notice"
 	"excise.dev/excise/internal/target"
 	"excise.dev/excise/internal/watch"
 )
@@ -49,6 +50,10 @@ type Config struct {
 	// Neither may block.
 	Notify func()
 	Count  func(v1alpha1.Outcome)
+	// Changed, if set, is called when a write has changed an object, and when that work has ended. It may not block.
+	Changed func(v1alpha1.Result)
+	// Notices is for a standing rule that gives notice.
+	Notices *notice.Rule
 }
 
 // Run is one run of one removal. Snapshot, Commit and Recheck may be called at any time; the other methods only
@@ -80,6 +85,7 @@ type Run struct {
 	target       string
 	warnings     []string
 	later        int
+	soonest      upcoming
 	failure      *kube.Failure
 	failingSince time.Time
 	// abandoned is true when the run has given up without a plan.
@@ -213,7 +219,7 @@ func (r *Run) begin(config Config) {
 	timeout, err := r.spec.Timeout.Parse()
 	r.deadlines = Deadlines{Since: config.Since, Timeout: timeout, NoArrivalGrace: config.NoArrivalGrace}
 	r.session, r.failure, r.failingSince, r.abandoned, r.refused, r.publishAt = nil, nil, time.Time{}, false, nil, Never
-	r.later = 0
+	r.later, r.soonest = 0, nil
 	r.queue.reset(now)
 	if r.target == "" {
 		r.target, r.publishAt = target.Summarize(config.Removal, nil), now.Add(firstSnapshotAfter)
@@ -274,7 +280,10 @@ func (r *Run) receive(u update) {
 	} else if r.failingSince.IsZero() {
 		r.failingSince = now
 	}
-	r.later = u.later
+	if !slices.Equal(r.soonest, u.soonest) {
+		r.touch()
+	}
+	r.later, r.soonest = u.later, u.soonest
 	if u.target != "" {
 		r.target, r.warnings = u.target, append(u.session.stagedWarnings(), u.warnings...)
 	}

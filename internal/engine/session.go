@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -68,7 +69,7 @@ func connect(ctx context.Context, config shared) (s *session, err error) {
 	}
 	s.selection, err = target.Compile(config.Removal, s.client.Account(), config.Guards, s.planner.Traits().Deletes)
 	if err == nil {
-		err = s.openBackup()
+		err = cmp.Or(s.checkNotices(), s.openBackup())
 	}
 	if err == nil {
 		err = s.resumeReplacements(ctx)

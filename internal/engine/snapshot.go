@@ -45,6 +45,8 @@ type Snapshot struct {
 	// Summary is nil while the objects are not known. Results are the first MaxResults.
 	Summary *v1alpha1.Summary
 	Results []v1alpha1.Result
+	// Upcoming are the objects that a standing rule will change next.
+	Upcoming []v1alpha1.Upcoming
 	// Untried counts the open objects that are owed a sync now, and Awaited those that time alone may still finish
 	// before their deadline. With neither, a host that cannot wait for ever may stop.
 	Untried, Awaited int
@@ -122,8 +124,12 @@ func (r *Run) describeObjects(s *Snapshot, now time.Time) {
 		trouble *object
 		stalled bool
 	)
+	soonest := slices.Clone(r.soonest)
 	for _, o := range r.open {
 		Count(&summary, o.outcome(), 1)
+		if r.standing() && o.phase == pending && o.due.After(now) && soonest.admits(o.due) {
+			soonest.offer(o.Ref(), o.due)
+		}
 		shown.offer(o.rank(), o)
 		r.passed(o.due, now)
 		overdue := r.passed(o.deadline(r.deadlines), now)
@@ -139,7 +145,7 @@ func (r *Run) describeObjects(s *Snapshot, now time.Time) {
 	for _, entry := range first {
 		s.Results = append(s.Results, entry.object.result(now))
 	}
-	s.Summary = &summary
+	s.Summary, s.Upcoming = &summary, soonest
 	if trouble != nil {
 		s.Trouble = &Trouble{Reason: trouble.reason(), Message: trouble.report.Message, OfObject: true, Stalled: stalled}
 	}

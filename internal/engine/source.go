@@ -38,6 +38,8 @@ type update struct {
 	objects  []*observation
 	// later counts the objects that are not due, and that the run will be told of when they are.
 	later int
+	// soonest are the first of them.
+	soonest upcoming
 	// plan is set when objects are all that the run will ever have, apart from their contents.
 	plan *plan
 }

@@ -36,7 +36,7 @@ type watchScope struct {
 type scopeWatch struct {
 	*watch.Subscription
 	told map[types.NamespacedName]types.UID
-	// later has when each of the objects is due, in seconds, that the run only knows the number of. Rules over the
+	// later has when each of the objects is due, or owed its notice, in seconds, that the run only knows the number of. Rules over the
 	// same objects share the names.
 	later map[unique.Handle[types.NamespacedName]]int64
 	// matches has every match, if other objects can change its verdict.
@@ -58,6 +58,11 @@ type watcher struct {
 	unlisted   []string
 	// firstLater is no later than when the first object is due that the run has not been told of.
 	firstLater time.Time
+	// soonest are the first of those, unless that is stale.
+	soonest      upcoming
+	soonestStale bool
+	// swept is true once old notices have been checked, and closing once an object is lost only as the rule stops watching.
+	swept, closing bool
 
 	// objects and changed are what the next update has to tell.
 	objects []*observation
@@ -95,11 +100,14 @@ func followWatches(ctx context.Context, s *session, send func(update)) (err erro
 		if working {
 			u.session = s
 		}
-		if w.changed || len(w.objects) > 0 || u.session != last.session || u.failure != last.failure {
+		if working && err == nil && ctx.Err() == nil {
+			w.sweepNotices()
+		}
+		if w.changed || w.soonestStale || len(w.objects) > 0 || u.session != last.session || u.failure != last.failure {
 			last = u
 			u.target = target.Summarize(s.Removal, w.kinds.Resources)
 			u.objects, u.warnings = w.objects, slices.Concat(w.kinds.Warnings, w.unlisted, w.omitted.Warnings())
-			w.objects, w.changed = nil, false
+			w.objects, w.changed, u.soonest = nil, false, w.soonestLater()
 			for _, f := range w.scopes {
 				u.later += len(f.later)
 			}
@@ -308,6 +316,7 @@ func (w *watcher) track(ctx context.Context, worker *worker, scope watchScope, c
 	var (
 		excluded target.Exclusion
 		seen     *observation
+		noticed  bool
 	)
 	if o != nil && o.UID != "" {
 		subject := action.Subject{Resource: scope.resource, Object: o}
@@ -316,7 +325,9 @@ func (w *watcher) track(ctx context.Context, worker *worker, scope watchScope, c
 		if excluded.Why == "" && c.HasWork() && !c.Dormant {
 			in := worker.situation(&subject, c)
 			in.veto, _ = worker.check(ctx, in) // What cannot be checked now is checked again before the write.
-			seen = &observation{Subject: subject, finding: decide(in).finding, following: watched}
+			var d decision
+			d, noticed = worker.withNotice(&subject, decide(in))
+			seen = &observation{Subject: subject, finding: d.finding, following: watched}
 		}
 	}
 	ref := scope.resource.Ref(&kube.Object{Namespace: change.Key.Namespace, Name: change.Key.Name})
@@ -327,14 +338,20 @@ func (w *watcher) track(ctx context.Context, worker *worker, scope watchScope, c
 	}
 	waiting := len(later)
 	if waiting > 0 {
+		wake, was := later[unique.Make(change.Key)]
+		if was {
+			w.noteLater(wake)
+		}
 		delete(later, unique.Make(change.Key))
 	}
-	crowded := len(told) >= MaxResults && told[change.Key] == "" && !w.keepsMatches()
+	crowded := len(told) >= MaxResults && told[change.Key] == "" && !w.keepsMatches() && !noticed
 	switch {
 	case seen == nil:
-	case crowded && seen.due.Truncate(time.Second).After(w.Clock.Now().Add(tellAhead)):
+	case crowded && seen.due.Add(-w.lead()).Truncate(time.Second).After(w.Clock.Now().Add(tellAhead)):
 		// Most of a rule's objects wait for days, and there a name and a time are a tenth of what the run would keep.
-		later[unique.Make(change.Key)], w.firstLater = seen.due.Unix(), Sooner(w.firstLater, seen.due.Truncate(time.Second))
+		wake := seen.due.Add(-w.lead()).Truncate(time.Second)
+		later[unique.Make(change.Key)], w.firstLater = wake.Unix(), Sooner(w.firstLater, wake)
+		w.noteLater(wake.Unix())
 	default:
 		w.objects, told[change.Key] = append(w.objects, seen), o.UID
 	}
@@ -342,6 +359,9 @@ func (w *watcher) track(ctx context.Context, worker *worker, scope watchScope, c
 }
 
 func (w *watcher) lose(uid types.UID) {
+	if w.Notices != nil && !w.closing {
+		w.Notices.Withdraw(uid)
+	}
 	w.objects = append(w.objects, &observation{Subject: action.Subject{Object: &kube.Object{UID: uid}}, lost: true})
 }
 
@@ -361,10 +381,11 @@ func (w *watcher) leave(scope watchScope) {
 	maps.DeleteFunc(w.omitted, func(ref v1alpha1.ObjectReference, _ target.Exclusion) bool {
 		return ref.Kind == scope.resource.Kind && (scope.namespace == "" || ref.Namespace == scope.namespace)
 	})
-	w.changed = true
+	w.changed, w.soonestStale = true, true
 }
 
 func (w *watcher) close() {
+	w.closing = true
 	for scope := range w.scopes {
 		w.leave(scope)
 	}

@@ -108,7 +108,7 @@ func (w *worker) sync(ctx context.Context, t *task) {
 	t.finding = new(d.finding)
 }
 
-// judge reads all that decide needs, and decides. It writes nothing.
+// judge reads all that decide needs, and decides. It writes nothing but a notice.
 func (w *worker) judge(ctx context.Context, t *task) (decision, error) {
 	s, justRead := &t.Subject, t.Stale
 	if s.Stale {
@@ -129,7 +129,10 @@ func (w *worker) judge(ctx context.Context, t *task) (decision, error) {
 	if in.veto, err = w.vetoOf(ctx, t, in); err != nil {
 		return decision{}, err
 	}
-	d := decide(in)
+	d, err := w.giveNotice(ctx, s, decide(in))
+	if err != nil {
+		return d, err
+	}
 	// The work is still to do, so no earlier process has done it, unless its delete is why the object is terminating.
 	if len(in.change.Steps) > 0 && (!w.planner.Traits().Deletes || !s.Object.Terminating() || s.Role != action.Target) {
 		s.ExpectUntil(in.now.Add(landsWithin))

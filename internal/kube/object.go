@@ -56,6 +56,8 @@ type Object struct {
 	// EmptiedBy is the value of EmptiedAnnotation, and Annotated is true if there is any annotation.
 	EmptiedBy string
 	Annotated bool
+	// due is the time in the annotation of a notice, in seconds.
+	due int64
 	// sharesLabels is true when Labels is also another object's.
 	sharesLabels bool
 	// Verdict is what Detail.Predicate made of this version.
@@ -162,6 +164,7 @@ func fromMeta(meta *metav1.ObjectMeta, withKeys bool) *Object {
 		Namespace: intern(meta.Namespace), Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion,
 		Labels: meta.Labels, Created: meta.CreationTimestamp.Time, Owners: meta.OwnerReferences,
 		TrackedBy: TrackedBy(meta), EmptiedBy: meta.Annotations[EmptiedAnnotation], Annotated: len(meta.Annotations) > 0,
+		due: dueIn(meta.Annotations),
 	}
 	for _, finalizer := range meta.Finalizers {
 		o.Finalizers = append(o.Finalizers, intern(finalizer))

@@ -62,16 +62,22 @@ const EmptiedAnnotation = "cleanup.excise.dev/emptied-by"
 
 // SetEmptiedBy sets EmptiedAnnotation or, given "", takes it off.
 func (p Patch) SetEmptiedBy(o *Object, removal string) Patch {
-	path := "/metadata/annotations/" + escape(EmptiedAnnotation)
-	switch {
-	case removal == o.EmptiedBy:
+	if removal == o.EmptiedBy {
 		return p
-	case removal == "":
+	}
+	return p.annotate(o, EmptiedAnnotation, removal)
+}
+
+// annotate sets an annotation or, given "", takes it off.
+func (p Patch) annotate(o *Object, name, value string) Patch {
+	path := "/metadata/annotations/" + escape(name)
+	switch {
+	case value == "":
 		return append(p, operation{Op: "remove", Path: path})
 	case o.Annotated:
-		return append(p, operation{Op: "add", Path: path, Value: encode(removal)})
+		return append(p, operation{Op: "add", Path: path, Value: encode(value)})
 	default:
-		return append(p, operation{Op: "add", Path: "/metadata/annotations", Value: encode(map[string]string{EmptiedAnnotation: removal})})
+		return append(p, operation{Op: "add", Path: "/metadata/annotations", Value: encode(map[string]string{name: value})})
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 // Tunable are the spec fields whose edit does not start a new run.
 var Tunable = []string{
 	"suspend", "timeout", "ttlSecondsAfterFinished", "maxTargets", "maxPerMinute", "mustMatch", "serviceAccountName", "backup", "backup.ttl",
+	"notice",
 }
 
 // Defaults has every other field that the schema gives a default, with that default as JSON. A field at its default

@@ -67,6 +67,18 @@ func boundWarnings(warnings []string) []string {
 	return clipped
 }
 
+// HistoryNotWritten is the warning of a removal whose changes are missing from the history.
+const HistoryNotWritten = "some changes could not be written to the history; the event HistoryNotWritten says why"
+
+// WithWarning returns the warnings with or without one that a host adds.
+func WithWarning(warnings []string, warning string, holds bool) []string {
+	warnings = slices.DeleteFunc(slices.Clone(warnings), func(w string) bool { return w == warning })
+	if holds {
+		return slices.Insert(warnings[:min(len(warnings), maxRemarks-1)], 0, warning)
+	}
+	return warnings
+}
+
 func clipAll(texts []string, count, length int) []string {
 	var clipped []string
 	for _, text := range texts[:min(len(texts), count)] {

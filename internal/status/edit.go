@@ -47,7 +47,7 @@ func settingsOf(removal v1alpha1.Removal) *v1alpha1.RunSettings {
 	spec := removal.GetCommonSpec().DeepCopy()
 	return &v1alpha1.RunSettings{
 		ServiceAccountName: spec.ServiceAccountName, MaxTargets: spec.MaxTargets, MaxPerMinute: spec.MaxPerMinute, Backup: spec.Backup,
-		MustMatch: spec.MustMatch, Timeout: spec.Timeout, TTLSecondsAfterFinished: spec.TTLSecondsAfterFinished,
+		MustMatch: spec.MustMatch, Notice: spec.Notice, Timeout: spec.Timeout, TTLSecondsAfterFinished: spec.TTLSecondsAfterFinished,
 	}
 }
 

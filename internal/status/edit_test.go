@@ -16,7 +16,7 @@ var _ = Describe("A run without a plan", func() {
 	const account, longer, higher, lenient = "serviceAccountName: other", "timeout: 1h", "maxTargets: 11", "mustMatch: false"
 	edits := []string{
 		"suspend: true", account, longer, "timeout: 1s", "timeout: 300s", higher, "maxTargets: 9", lenient,
-		"maxPerMinute: 5", "ttlSecondsAfterFinished: 0", "backup: {ttl: 1d}",
+		"maxPerMinute: 5", "ttlSecondsAfterFinished: 0", "backup: {ttl: 1d}", "notice: 1h",
 	}
 	stopped := func(state State, reason v1alpha1.Reason) *v1alpha1.FinalizerRemoval {
 		removal := newRemoval()

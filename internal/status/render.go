@@ -28,6 +28,10 @@ func Render(removal v1alpha1.Removal, base *v1alpha1.RemovalStatus, s *engine.Sn
 		Target:     words.Clip(s.Target, maxName), PlanDigest: s.Digest, Summary: s.Summary, Warnings: boundWarnings(s.Warnings),
 		Results: Bound(MarkPreview(onePerObject(s.Results), spec)),
 	}
+	for _, next := range s.Upcoming {
+		next.Target.Name = words.Clip(next.Target.Name, maxName)
+		status.Upcoming = append(status.Upcoming, next)
+	}
 	open := 0
 	for _, part := range s.Open {
 		open += len(part.UIDs)
@@ -93,7 +97,7 @@ func verdictOf(removal v1alpha1.Removal, status *v1alpha1.RemovalStatus, s *engi
 	case s.State == engine.Watching && spec.DryRun:
 		return Verdict{State: Watching, Reason: v1alpha1.ReasonDryRun, Message: "watching " + status.Target}
 	case s.State == engine.Watching:
-		return Verdict{State: Watching, Reason: v1alpha1.ReasonWatching, Message: "Watching " + status.Target}
+		return Verdict{State: Watching, Reason: v1alpha1.ReasonWatching, Message: status.Target}
 	case s.Summary != nil && s.Summary.Matched > 1:
 		return Verdict{State: Reconciling, Reason: v1alpha1.ReasonProgressing, Message: counts(spec, s.Summary)}
 	case len(s.Results) > 0:

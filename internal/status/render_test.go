@@ -70,7 +70,7 @@ var _ = DescribeTable("A snapshot is rendered", func(spec v1alpha1.CommonSpec, s
 	Entry(nil, v1alpha1.CommonSpec{}, &engine.Snapshot{State: engine.Abandoned, Trouble: &engine.Trouble{Reason: "InvalidSpec", Message: "bad"}},
 		"Stalled InvalidSpec: bad. This run has stopped"),
 	Entry(nil, v1alpha1.CommonSpec{}, snapshotOf(engine.Suspended, "Waiting"), "Suspended: Suspended"),
-	Entry(nil, v1alpha1.CommonSpec{}, snapshotOf(engine.Watching), "Ready Watching: Watching Node *"),
+	Entry(nil, v1alpha1.CommonSpec{}, snapshotOf(engine.Watching), "Ready Watching: Node *"),
 	Entry(nil, v1alpha1.CommonSpec{DryRun: true}, snapshotOf(engine.Watching), "Ready DryRun: Dry run: watching Node *"),
 	Entry(nil, v1alpha1.CommonSpec{}, snapshotOf(engine.Finished, "Removed", "Skipped"), "Ready Completed: Changed 1 of 2 objects"),
 	Entry(nil, v1alpha1.CommonSpec{DryRun: true}, snapshotOf(engine.Finished, "Planned"), "Ready DryRun: Dry run: about n0"),

@@ -99,7 +99,8 @@ var _ = Describe("The record of a run", func() {
 
 		r.Edit("target: {selector: null, name: late}").Ready("Completed")
 		Expect(recordsOf(r)).To(BeEmpty())
-		Expect(audit.Requests().To("removalrecords", "create")).To(HaveLen(1))
+		Expect(audit.Requests().To("removalrecords", "create")).
+			To(ConsistOf(HaveField("ObjectRef.Name", string(r.GetUID())+"-0"), HaveField("ObjectRef.Name", "history-0")))
 	})
 
 	It("keeps a run from starting, and says so, while it cannot be written", func() {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -33,9 +34,12 @@ var _ = Describe("A janitor's rule", func() {
 			annotated("Secret", "odd", "janitor/ttl", Marker), annotated("ConfigMap", "future", "janitor/expires", "2999-01-01"),
 		}
 		DeferCleanup(func() { Namespace(ns).Delete() }) // Another run of these rules would find its objects.
-		ttl := applySample("janitor-ttl")[0]
-		applySample("janitor-expires")
-		applySample("kyverno-ttl")
+		rules := slices.Concat(applySample("janitor-ttl"), applySample("janitor-expires"), applySample("kyverno-ttl"))
+		Eventually(doomed).Should(HaveEach(HaveField("Now().GetAnnotations()", HaveKey(v1alpha1.DueAnnotation))))
+		for _, rule := range rules {
+			rule.Edit("notice: null")
+		}
+		ttl := rules[0]
 		Eventually(doomed).Should(HaveEach(HaveField("Exists()", false)))
 		s := ttl.Counts(2, 0, 1, 0)
 		Expect(s.Of("long").Message).To(mention(long.GetCreationTimestamp().Add(14 * 24 * time.Hour).UTC().Format(time.RFC3339)))

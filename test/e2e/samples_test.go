@@ -64,7 +64,7 @@ var _ = Describe("The sample", func() {
 		preview := Namespace(NewNamespace("environment: preview"))
 		r := applySample("old-preview-namespaces")[0]
 		Expect(r.Counts(0, 0, 1, 0).Only().Message).To(mention(preview.Now().GetCreationTimestamp().Add(7 * 24 * time.Hour).UTC().Format(time.RFC3339)))
-		r.Edit("target: {olderThan: 1s}").Counts(1, 0, 0, 0)
+		r.Edit("target: {olderThan: 1s}, notice: 1s").Counts(1, 0, 0, 0)
 		Expect(preview.Exists()).To(BeFalse())
 		Expect(Namespace(ns).Now().GetDeletionTimestamp()).To(BeNil())
 	})

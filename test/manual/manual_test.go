@@ -27,6 +27,7 @@ var walks = []walk{
 	{"docs/secret-keys.md", secretKeys},
 	{"docs/approve.md", approve},
 	{"docs/undo.md", undo},
+	{"docs/history.md", changeHistory},
 	{"docs/gitops.md", gitOps},
 	{"docs/troubleshooting.md", troubleshooting},
 	{"docs/plugin.md", plugin},

@@ -71,6 +71,12 @@ func janitor(r *reader) {
 	r.runs("kubectl apply")
 	due := demo.GetCreationTimestamp().Add(8 * time.Hour).UTC().Format(time.RFC3339)
 	removal("ResourceRemoval", System, "janitor-ttl").Until(func(s Status) bool { return strings.Contains(s.Of("demo").Message, due) })
+	r.runs("kubectl excise show")
+	r.runs("kubectl annotate")
+	Expect(demo.Now().GetAnnotations()).To(HaveKey(v1alpha1.DueAnnotation))
+	removal("ResourceRemoval", System, "janitor-ttl").Until(func(s Status) bool { return s.Of("demo").Outcome == v1alpha1.OutcomeProtected })
+	demo.Patch(`{metadata: {labels: null}}`)
+	removal("ResourceRemoval", System, "janitor-ttl").Until(func(s Status) bool { return strings.Contains(s.Of("demo").Message, "2030-01-31") })
 }
 
 func secretKeys(r *reader) {

@@ -52,6 +52,7 @@ spec:
         - --admission-policy={{ $name }}
         - --require-admission-policy={{ .Values.admissionPolicy.enabled }}
         - --concurrency={{ .Values.concurrency }}
+        - --history-ttl={{ dig "ttl" "7d" (.Values.history | default dict) }}
         - --v={{ .Values.logVerbosity }}
         {{- with .Values.extraArgs }}
         {{- toYaml . | nindent 8 }}

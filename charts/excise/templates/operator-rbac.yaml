@@ -24,7 +24,7 @@ rules:
   verbs: [patch]
 - apiGroups: [cleanup.excise.dev]
   resources: [removalrecords]
-  verbs: [get, list, create, update, deletecollection]
+  verbs: [get, list, create, update, delete, deletecollection]
 - apiGroups: [cleanup.excise.dev]
   resources: [removalbackups]
   verbs: [get, list, watch, create, patch, delete]

@@ -31,8 +31,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          RemovalRecord is one page of the results of a Once run that has more of them than its status holds.
-          Only the operator writes it, and it goes with its removal.
+          RemovalRecord is one page of what the operator keeps outside a status: the results of a Once run that has more
+          than its status holds, which go with their removal; a namespace's history; or a rule's notices. Only the operator
+          writes it.
         properties:
           apiVersion:
             description: |-
@@ -47,6 +48,68 @@ spec:
             format: int32
             minimum: 1
             type: integer
+          history:
+            description: history makes this a page of the namespace's history, which
+              kubectl excise history prints.
+            properties:
+              count:
+                description: count is the number of entries.
+                format: int64
+                type: integer
+              entries:
+                description: entries are lines of JSON, compressed with gzip. They
+                  name objects and keys, and have no values.
+                format: byte
+                maxLength: 1500000
+                type: string
+              firstPage:
+                description: firstPage is the oldest page that is kept. Only that
+                  of the newest page counts, and so it is with gaps.
+                format: int32
+                type: integer
+              from:
+                description: from is the time of the oldest.
+                format: date-time
+                type: string
+              gaps:
+                description: gaps are the entries that were dropped, one item for
+                  each cause.
+                items:
+                  description: HistoryGap stands for entries that the history does
+                    not have.
+                  properties:
+                    cause:
+                      description: cause is Expired, Full or NotWritten.
+                      maxLength: 64
+                      type: string
+                    count:
+                      description: count is the number of entries.
+                      format: int64
+                      type: integer
+                    from:
+                      description: from is the time of the oldest.
+                      format: date-time
+                      type: string
+                    until:
+                      description: until is the time of the newest.
+                      format: date-time
+                      type: string
+                  required:
+                  - cause
+                  - count
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+              until:
+                description: until is the time of the newest.
+                format: date-time
+                type: string
+            required:
+            - count
+            - firstPage
+            type: object
+            x-kubernetes-map-type: atomic
           kind:
             description: |-
               Kind is a string value representing the REST resource this object represents.
@@ -57,8 +120,118 @@ spec:
             type: string
           metadata:
             type: object
+          notices:
+            description: notices makes this a page of the notices that a standing
+              rule has given.
+            properties:
+              items:
+                description: items are the notices.
+                items:
+                  description: Notice is what a rule has told one object.
+                  properties:
+                    at:
+                      description: at is the time that was announced.
+                      format: date-time
+                      type: string
+                    due:
+                      description: due is when the rule would have changed it without
+                        notice. It is absent if that is at once.
+                      format: date-time
+                      type: string
+                    object:
+                      description: object is the object.
+                      properties:
+                        apiVersion:
+                          description: apiVersion is the group and version through
+                            which the object was read.
+                          maxLength: 512
+                          type: string
+                        kind:
+                          description: kind is the object's kind.
+                          maxLength: 512
+                          type: string
+                        name:
+                          description: name is the object's name.
+                          maxLength: 512
+                          type: string
+                        namespace:
+                          description: namespace is empty for a cluster-scoped object.
+                          maxLength: 63
+                          type: string
+                        uid:
+                          description: uid is the incarnation that was meant. It is
+                            empty when none was found.
+                          maxLength: 128
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                    postponed:
+                      description: postponed is true if someone else chose that time,
+                        in the annotation.
+                      type: boolean
+                    resource:
+                      description: resource is the plural under which its kind is
+                        served.
+                      maxLength: 253
+                      type: string
+                    withdrawn:
+                      description: withdrawn is true if only its annotation is left
+                        to take off.
+                      type: boolean
+                  required:
+                  - at
+                  - object
+                  - resource
+                  type: object
+                maxItems: 500
+                type: array
+                x-kubernetes-list-type: atomic
+              removal:
+                description: removal is the rule.
+                properties:
+                  apiVersion:
+                    description: apiVersion is the group and version through which
+                      the object was read.
+                    maxLength: 512
+                    type: string
+                  kind:
+                    description: kind is the object's kind.
+                    maxLength: 512
+                    type: string
+                  name:
+                    description: name is the object's name.
+                    maxLength: 512
+                    type: string
+                  namespace:
+                    description: namespace is empty for a cluster-scoped object.
+                    maxLength: 63
+                    type: string
+                  uid:
+                    description: uid is the incarnation that was meant. It is empty
+                      when none was found.
+                    maxLength: 128
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+              serviceAccountName:
+                description: serviceAccountName is the rule's, as which its annotations
+                  are taken off again.
+                maxLength: 253
+                type: string
+            required:
+            - items
+            - removal
+            type: object
+            x-kubernetes-map-type: atomic
           page:
-            description: page is the record's index in the removal's status.run.records.
+            description: page is the record's index in the removal's status.run.records,
+              or its number in the history or among the notices.
             format: int32
             minimum: 0
             type: integer
@@ -71,7 +244,6 @@ spec:
         required:
         - format
         - page
-        - results
         type: object
     served: true
     storage: true

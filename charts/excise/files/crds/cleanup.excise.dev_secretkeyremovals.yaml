@@ -165,6 +165,17 @@ spec:
               mustMatch:
                 description: mustMatch makes it a failure to find nothing to remove.
                 type: boolean
+              notice:
+                description: |-
+                  notice has a standing rule warn each object this long before it is due, with the Event RemovalScheduled and the
+                  annotation cleanup.excise.dev/due. Nothing is changed before that time, so an object that is overdue when it is
+                  first seen gets its whole notice. The account needs the verb patch on the objects. A dry run gives no notice.
+                maxLength: 32
+                pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ns|us|µs|ms|s|m|h|d))+$
+                type: string
+                x-kubernetes-validations:
+                - message: must be more than zero
+                  rule: self.matches('[1-9]')
               onlyIfEmpty:
                 description: onlyIfEmpty limits the removal to keys whose value is
                   empty.
@@ -496,6 +507,9 @@ spec:
             - fieldPath: .expectPlan
               message: is not for mode Continuous
               rule: self.mode != 'Continuous' || !has(self.expectPlan)
+            - fieldPath: .notice
+              message: is only for mode Continuous
+              rule: self.mode == 'Continuous' || !has(self.notice)
           status:
             default:
               observedGeneration: -1
@@ -739,6 +753,11 @@ spec:
                       - kind
                       - name
                       type: object
+                    time:
+                      description: time is when Excise saw its change take effect.
+                        It is there only for an object that the removal has changed.
+                      format: date-time
+                      type: string
                     warnings:
                       description: warnings name copies that remain, things that may
                         leak, and writers that may undo the removal.
@@ -855,6 +874,11 @@ spec:
                       mustMatch:
                         description: mustMatch is that of the spec.
                         type: boolean
+                      notice:
+                        description: notice is that of the spec.
+                        maxLength: 32
+                        pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ns|us|µs|ms|s|m|h|d))+$
+                        type: string
                       serviceAccountName:
                         description: serviceAccountName is that of the spec.
                         maxLength: 253
@@ -921,6 +945,53 @@ spec:
                 description: target is spec.target in a few words.
                 maxLength: 512
                 type: string
+              upcoming:
+                description: upcoming names the objects that a standing rule will
+                  change next, the soonest first.
+                items:
+                  description: Upcoming is an object that waits for its time.
+                  properties:
+                    due:
+                      description: due is when it is to be changed, notice included.
+                      format: date-time
+                      type: string
+                    target:
+                      description: target is the object. It has no uid.
+                      properties:
+                        apiVersion:
+                          description: apiVersion is the group and version through
+                            which the object was read.
+                          maxLength: 512
+                          type: string
+                        kind:
+                          description: kind is the object's kind.
+                          maxLength: 512
+                          type: string
+                        name:
+                          description: name is the object's name.
+                          maxLength: 512
+                          type: string
+                        namespace:
+                          description: namespace is empty for a cluster-scoped object.
+                          maxLength: 63
+                          type: string
+                        uid:
+                          description: uid is the incarnation that was meant. It is
+                            empty when none was found.
+                          maxLength: 128
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - due
+                  - target
+                  type: object
+                maxItems: 10
+                type: array
+                x-kubernetes-list-type: atomic
               warnings:
                 description: warnings concern the removal as a whole, such as objects
                   on which target.where failed.

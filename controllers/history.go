@@ -1,0 +1,218 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/history"
+)
+
+const (
+	// historyEvery is how long entries are gathered before they are written, and so what a crash can lose.
+	historyEvery = 2 * time.Second
+	// crowded is the number of batches, over all namespaces, from which no backlog may grow.
+	crowded = 32
+)
+
+var errBacklogFull = errors.New("too many entries were waiting to be written, and some were dropped")
+
+var historyRecords = client.MatchingLabels{v1alpha1.HistoryLabel: "true"}
+
+// historyWriter keeps the history of each namespace. No run waits for it.
+type historyWriter struct {
+	records *recordStore
+	ttl     time.Duration
+	// queue has the namespaces that have something to write or to drop.
+	queue *lateQueue
+	// notify is told of a removal whose entries were written, or could not be.
+	notify func(v1alpha1.ObjectReference)
+
+	mu         sync.Mutex
+	namespaces map[string]*namespaceHistory
+	batches    int
+}
+
+type namespaceHistory struct {
+	// backlog and troubled are under the writer's lock.
+	backlog history.Backlog
+	// troubled has the removals whose entries could not always be written.
+	troubled map[types.UID]historyTrouble
+
+	// writing guards the rest. log is nil until it has been read, and after a failure.
+	writing  sync.Mutex
+	log      *history.Log
+	versions map[string]string
+}
+
+// namespace is called under the lock.
+func (w *historyWriter) namespace(name string) *namespaceHistory {
+	if w.namespaces[name] == nil {
+		w.namespaces[name] = &namespaceHistory{troubled: map[types.UID]historyTrouble{}}
+	}
+	return w.namespaces[name]
+}
+
+// add does not block.
+func (w *historyWriter) add(entry history.Entry) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	n := w.namespace(entry.Removal.Namespace)
+	before := n.backlog.Len()
+	if !n.backlog.Add(entry, w.batches < crowded) {
+		n.troubled[entry.Removal.UID] = historyTrouble{failure: errBacklogFull, lasting: true}
+	}
+	if n.backlog.Len() > before {
+		w.batches++
+		w.schedule(entry.Removal.Namespace, historyEvery/time.Duration(1+before))
+	}
+}
+
+func (w *historyWriter) schedule(namespace string, after time.Duration) {
+	w.queue.addAfter(types.NamespacedName{Namespace: namespace}, after)
+}
+
+// historyTrouble is why a removal's entries were not written. The failure is nil once they have been.
+type historyTrouble struct {
+	failure error
+	// lasting is true if some are lost.
+	lasting bool
+}
+
+// stateOf reports whether a removal has entries that wait for their first try, and what trouble it has had, if any.
+func (w *historyWriter) stateOf(removal v1alpha1.ObjectReference) (untried bool, trouble *historyTrouble) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	n := w.namespaces[removal.Namespace]
+	if n == nil {
+		return false, nil
+	}
+	known, ok := n.troubled[removal.UID]
+	if ok {
+		trouble = &known
+	}
+	return known.failure == nil && n.backlog.Has(removal), trouble
+}
+
+// Reconcile writes a namespace's backlog, and drops what has expired. With no namespace it finds those with a history.
+func (w *historyWriter) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	if req.Namespace == "" {
+		for _, key := range w.unwritten() {
+			w.schedule(key.Namespace, 0)
+		}
+		return reconcile.Result{}, w.records.eachName(ctx, historyRecords, func(key types.NamespacedName) {
+			w.schedule(key.Namespace, 0)
+		})
+	}
+	if w.ttl == 0 {
+		return reconcile.Result{}, w.records.deleteAll(ctx, req.Namespace, historyRecords)
+	}
+	w.mu.Lock()
+	n := w.namespace(req.Namespace)
+	batches := n.backlog.Len()
+	w.mu.Unlock()
+	n.writing.Lock()
+	defer n.writing.Unlock()
+	for range max(batches, 1) { // Those that are begun meanwhile have asked for a turn of their own.
+		err := w.writeBatch(ctx, req.Namespace, n)
+		if err != nil {
+			return reconcile.Result{}, fmt.Errorf("writing the history: %w", err)
+		}
+	}
+	if n.log != nil {
+		expiry, expires := n.log.Expiry(w.ttl)
+		if expires {
+			w.queue.addAfter(req.NamespacedName, time.Until(expiry))
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if n.backlog.Len() > 0 { // The queue keeps only the sooner of two times, which may have been this one.
+		w.queue.addAfter(req.NamespacedName, historyEvery)
+	}
+	return reconcile.Result{}, nil
+}
+
+func (w *historyWriter) writeBatch(ctx context.Context, namespace string, n *namespaceHistory) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	defer cancel()
+	w.mu.Lock()
+	batch := n.backlog.First()
+	w.mu.Unlock()
+
+	step, err := w.store(ctx, namespace, n, batch)
+	if err != nil {
+		n.log = nil // The write may have landed.
+	}
+	if namespaceIsGone(err) {
+		err = nil // Its history has gone with it.
+	}
+	w.mu.Lock()
+	concerned := n.backlog.Removals()
+	for removal := range concerned {
+		trouble, known := n.troubled[removal.UID]
+		if (known || err != nil) && !trouble.lasting {
+			n.troubled[removal.UID] = historyTrouble{failure: err}
+		}
+	}
+	if err == nil {
+		w.batches -= n.backlog.Len()
+		n.backlog.Written()
+		w.batches += n.backlog.Len()
+	}
+	w.mu.Unlock()
+	for removal := range concerned {
+		w.notify(removal)
+	}
+	for _, name := range step.Delete {
+		if err == nil {
+			delete(n.versions, name)
+			err = w.records.delete(ctx, types.NamespacedName{Namespace: namespace, Name: name})
+		}
+	}
+	if err != nil {
+		n.log = nil
+	}
+	return err
+}
+
+// store writes the record that has the batch.
+func (w *historyWriter) store(ctx context.Context, namespace string, n *namespaceHistory, batch history.Batch) (history.Step, error) {
+	if n.log == nil {
+		n.log, n.versions = &history.Log{}, map[string]string{}
+		err := w.records.each(ctx, namespace, historyRecords, func(record *v1alpha1.RemovalRecord) {
+			*n.log, n.versions[record.Name] = n.log.Load(record), record.ResourceVersion
+		})
+		if err != nil {
+			return history.Step{}, err
+		}
+	}
+	step := n.log.Next(batch, w.ttl, time.Now())
+	*n.log = step.After
+	if step.Record == nil {
+		return step, nil
+	}
+	step.Record.Namespace = namespace
+	version, err := w.records.write(ctx, step.Record, n.versions[step.Record.Name])
+	n.versions[step.Record.Name] = version
+	return step, err
+}
+
+// unwritten returns the namespaces that have a backlog.
+func (w *historyWriter) unwritten() (keys []types.NamespacedName) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for name, n := range w.namespaces {
+		if n.backlog.Len() > 0 {
+			keys = append(keys, types.NamespacedName{Namespace: name})
+		}
+	}
+	return keys
+}

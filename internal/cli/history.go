@@ -1,0 +1,263 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/history"
+	"excise.dev/excise/internal/kube"
+)
+
+var recordKind = kube.Resource{
+	GroupVersionResource: v1alpha1.GroupVersion.WithResource("removalrecords"), Kind: "RemovalRecord", Namespaced: true,
+}
+
+type historyOptions struct {
+	allNamespaces bool
+	since         v1alpha1.Duration
+	output        format
+}
+
+// historyReport is the JSON and YAML of history.
+type historyReport struct {
+	Items []historyItem `json:"items"`
+	// Dropped stands for the entries, of any removal or object, that the history no longer has.
+	Dropped []historyGap `json:"dropped"`
+	Unseen  []string     `json:"unseen"`
+}
+
+type historyItem struct {
+	history.Entry
+	// Restore is the command that undoes the change.
+	Restore string `json:"restore,omitempty"`
+}
+
+type historyGap struct {
+	Namespace string `json:"namespace"`
+	v1alpha1.HistoryGap
+}
+
+func (p *plugin) historyCommand() *cobra.Command {
+	var o historyOptions
+	cmd := &cobra.Command{
+		Use:     "history [TYPE/NAME] [-A] [--since DURATION]",
+		GroupID: groupOperator,
+		Short:   "Show what the operator has changed, and when",
+		Long: `Show what the removals of a namespace have changed, oldest first.
+
+TYPE/NAME is a removal or an object that was changed; neither need exist any more.
+For an object, the history of the operator's namespace is searched too. What the
+plugin changes by itself is in no history.`,
+		Example: `  # What did the janitor do yesterday?
+  kubectl excise history rr/janitor-ttl -n excise-system --since 24h
+
+  # Who deleted this namespace?
+  kubectl excise history namespace/preview-42 -A`,
+		Args:              cobra.MaximumNArgs(2),
+		ValidArgsFunction: p.completeObject,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			found, err := p.history(cmd, args, o)
+			switch {
+			case err != nil:
+				return err
+			case o.output.isData():
+				return p.printData(o.output, found)
+			}
+			p.printHistory(found, o)
+			return nil
+		},
+	}
+	addAllNamespacesFlag(cmd, &o.allNamespaces)
+	durationFlag(cmd.Flags(), &o.since, "since", "Show only what is no older than this `duration`, such as 24h or 3d")
+	addOutputFlag(cmd, &o.output)
+	return cmd
+}
+
+// historyFilter picks entries. Without a name it picks all since a time.
+type historyFilter struct {
+	since time.Time
+	// kind is unset if the type is no longer served. Then typed is all that is known of it.
+	kind            kube.Resource
+	typed           string
+	namespace, name string
+}
+
+func (f historyFilter) wants(e history.Entry) bool {
+	return !e.Time.Time.Before(f.since) && (f.name == "" || f.names(e.Removal) || f.names(e.Object))
+}
+
+func (f historyFilter) names(ref v1alpha1.ObjectReference) bool {
+	if ref.Name != f.name || (f.namespace != "" && ref.Namespace != "" && ref.Namespace != f.namespace) {
+		return false
+	}
+	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
+	if f.kind.Kind != "" {
+		return kind.Group == f.kind.Group && kind.Kind == f.kind.Kind
+	}
+	plural, singular := meta.UnsafeGuessKindToResource(kind)
+	spellings := []string{plural.Resource, singular.Resource, plural.GroupResource().String(), singular.GroupResource().String()}
+	return slices.Contains(spellings, strings.ToLower(f.typed))
+}
+
+func (p *plugin) history(cmd *cobra.Command, args []string, o historyOptions) (historyReport, error) {
+	found := historyReport{Items: []historyItem{}, Dropped: []historyGap{}, Unseen: []string{}}
+	var (
+		filter historyFilter
+		err    error
+	)
+	if len(args) > 0 {
+		filter.typed, filter.name, err = splitObject(args)
+	}
+	if err != nil {
+		return found, err
+	}
+	if o.since != "" {
+		age, _ := o.since.Parse() // The flag has checked it.
+		filter.since = time.Now().Add(-age).Truncate(time.Second)
+	}
+	client, err := p.client(cmd)
+	if err != nil {
+		return found, err
+	}
+	_, err = removalKinds(cmd, client)
+	if err == nil {
+		filter.namespace, err = p.namespace(o.allNamespaces)
+	}
+	if err != nil {
+		return found, err
+	}
+	var unknownKind error
+	if filter.name != "" {
+		filter.kind, unknownKind = resolveType(cmd.Context(), client, filter.typed)
+	}
+	err = p.readHistory(cmd.Context(), client, &found, filter.namespace, filter)
+	if err != nil {
+		return found, err
+	}
+	if filter.name != "" && !isRemoval(filter.kind) && !o.allNamespaces && filter.namespace != p.operatorNamespace {
+		err := p.readHistory(cmd.Context(), client, &found, p.operatorNamespace, filter)
+		if err != nil {
+			found.Unseen = append(found.Unseen, fmt.Sprintf("the history of namespace %s: %v", p.operatorNamespace, err))
+		}
+	}
+	if len(found.Items) == 0 && unknownKind != nil {
+		return found, unknownKind
+	}
+	slices.SortStableFunc(found.Items, func(a, b historyItem) int { return a.Time.Compare(b.Time.Time) })
+	return found, nil
+}
+
+// readHistory adds the history of one namespace, or of all.
+func (p *plugin) readHistory(ctx context.Context, client *kube.Client, r *historyReport, namespace string, filter historyFilter) error {
+	records, err := listRecords(ctx, client, namespace, v1alpha1.HistoryLabel+"=true")
+	if err != nil {
+		return err
+	}
+	byNamespace := map[string][]v1alpha1.RemovalRecord{}
+	for _, record := range records {
+		byNamespace[record.Namespace] = append(byNamespace[record.Namespace], record)
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
+		h := history.Read(byNamespace[namespace], filter.wants)
+		r.Unseen = append(r.Unseen, h.Unreadable...)
+		for _, gap := range h.Gaps {
+			if !gap.Until.Time.Before(filter.since) {
+				r.Dropped = append(r.Dropped, historyGap{namespace, gap})
+			}
+		}
+		for _, entry := range h.Entries {
+			r.Items = append(r.Items, historyItem{entry, p.restoreLine(entry)})
+		}
+	}
+	return nil
+}
+
+// listRecords returns the RemovalRecords with a label. One that does not decode shows as missing to whoever reads them.
+func listRecords(ctx context.Context, client *kube.Client, namespace, labels string) (records []v1alpha1.RemovalRecord, err error) {
+	_, err = client.List(ctx, kube.Query{Resource: recordKind, Namespace: namespace, Labels: labels, Detail: withBody}, func(o *kube.Object) bool {
+		record, err := kube.BodyAs[v1alpha1.RemovalRecord](o)
+		if err == nil {
+			records = append(records, *record)
+		}
+		return true
+	})
+	return records, err
+}
+
+func (p *plugin) restoreLine(e history.Entry) string {
+	if e.BackupUntil == nil {
+		return ""
+	}
+	only := path.Join(strings.ToLower(e.Object.Kind), e.Object.Namespace, e.Object.Name)
+	return p.command(fmt.Sprintf("kubectl excise restore %s -n %s --run %s --only %s",
+		shellQuote(strings.ToLower(e.Removal.Kind)+"/"+e.Removal.Name), shellQuote(e.Removal.Namespace), shellQuote(e.Run), shellQuote(only)))
+}
+
+var gapCauses = map[v1alpha1.GapCause]string{
+	v1alpha1.GapExpired:    "they were older than the chart's history.ttl",
+	v1alpha1.GapFull:       "the history was full",
+	v1alpha1.GapNotWritten: "they could not be written",
+}
+
+func stamp(t metav1.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// printHistory names the removal and its account each time that they change.
+func (p *plugin) printHistory(r historyReport, o historyOptions) {
+	for _, gap := range r.Dropped {
+		p.out.linef("%s %d of the entries of namespace %s, from %s to %s, as %s", yellow("Dropped:"), gap.Count, gap.Namespace,
+			stamp(gap.From), stamp(gap.Until), cmp.Or(gapCauses[gap.Cause], string(gap.Cause)))
+	}
+	var last historyItem
+	for _, item := range r.Items {
+		if item.Removal != last.Removal || item.Account != last.Account {
+			p.out.linef("%s, as %s:", bold(item.Removal), item.Account)
+		}
+		last = item
+		_, outcome := rank(item.Outcome)
+		p.out.linef("  %s  %s  %s%s", stamp(item.Time), outcome, item.Object, item.details())
+		if item.Restore != "" && item.BackupUntil.After(time.Now()) {
+			p.out.linef("    undo: %s", item.Restore)
+		} else if item.Restore != "" {
+			p.out.linef("    undo, if its backup has not expired: %s", item.Restore)
+		}
+	}
+	for _, what := range r.Unseen {
+		p.log.linef("%s %s", yellow("Not seen:"), what)
+	}
+	switch {
+	case len(r.Items) > 0:
+	case o.allNamespaces:
+		p.log.linef("No such change is on record. The operator keeps none if the chart's history.ttl is 0.")
+	default:
+		p.log.linef("No such change is on record here. A change is in the history of its removal's namespace; -A looks in all.")
+	}
+}
+
+func (i historyItem) details() string {
+	var parts []string
+	if len(i.Removed) > 0 {
+		parts = append(parts, strings.Join(i.Removed, ", "))
+	}
+	if i.MoreRemoved > 0 {
+		parts = append(parts, fmt.Sprintf("and %d more", i.MoreRemoved))
+	}
+	if i.Unconfirmed {
+		parts = append(parts, "found so, perhaps by someone else's doing")
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return ": " + strings.Join(parts, "; ")
+}
