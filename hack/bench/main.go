@@ -31,6 +31,8 @@ var groups = []struct {
 	{"backup", (*rig).backupCost},
 	{"history", (*rig).historyCost},
 	{"stuck", (*rig).findStuck},
+	{"why", (*rig).explainOne},
+	{"chain", (*rig).explainChain},
 	{"latency", (*rig).latency},
 	{"many", (*rig).manyNamed},
 	{"secrets", (*rig).secretMemory},

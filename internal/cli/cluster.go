@@ -75,7 +75,7 @@ func (c *cluster) command(line string) string {
 		return line
 	}
 	// kubectl takes no flag before a plugin's name, and the end of the line may be past a --.
-	for _, program := range []string{"kubectl excise ", "kubectl "} {
+	for _, program := range []string{"kubectl excise ", "kubectl ", "flux "} {
 		if arguments, ok := strings.CutPrefix(line, program); ok {
 			return program + "--context " + shellQuote(*c.context) + " " + arguments
 		}

@@ -8,6 +8,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/diagnose"
+	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/words"
 )
@@ -21,22 +22,43 @@ func (p *plugin) diagnoser(cmd *cobra.Command, c *cluster) (*diagnose.Diagnoser,
 	return diagnose.NewInteractive(inventory.NewInteractive(client)).WithGuards(p.guards(client)), nil
 }
 
+// catalogFlag loads its file as it is set.
+type catalogFlag string
+
+func (f *catalogFlag) String() string { return string(*f) }
+func (f *catalogFlag) Type() string   { return "file" }
+
+func (f *catalogFlag) Set(path string) error {
+	*f = catalogFlag(path)
+	return finalizers.Load(path)
+}
+
 // heldObject is an item of what stuck and why print as JSON or YAML.
 type heldObject struct {
 	Context string                   `json:"context,omitempty"`
 	Target  v1alpha1.ObjectReference `json:"target"`
 	// Since is the deletionTimestamp.
-	Since    metav1.Time        `json:"since,omitzero"`
-	Blockers []v1alpha1.Blocker `json:"blockers"`
+	Since    metav1.Time     `json:"since,omitzero"`
+	Blockers []blocker       `json:"blockers"`
+	Steps    []diagnose.Step `json:"steps"`
+}
+
+type blocker struct {
+	v1alpha1.Blocker
+	Controller *diagnose.Verdict `json:"controller,omitempty"`
 }
 
 // reportOf has an item for each of these objects of a diagnosis.
 func reportOf(c *cluster, found *diagnose.Report, objects []*diagnose.Node) report[heldObject] {
 	r := newReport[heldObject](nil, found.Gaps)
 	for _, n := range objects {
-		item := heldObject{c.label, n.Ref(), metav1.NewTime(n.Object.Deleted), []v1alpha1.Blocker{}}
+		item := heldObject{c.label, n.Ref(), metav1.NewTime(n.Object.Deleted), []blocker{}, []diagnose.Step{}}
 		for _, cause := range n.Blockers() {
-			item.Blockers = append(item.Blockers, cause.Blocker())
+			item.Blockers = append(item.Blockers, blocker{cause.Blocker(), cause.Controller})
+		}
+		for _, step := range n.Steps() {
+			step.Command = c.command(step.Command)
+			item.Steps = append(item.Steps, step)
 		}
 		r.Items = append(r.Items, item)
 	}
@@ -89,19 +111,28 @@ func (d detail) String() string { return d.text + d.command }
 
 // detailsOf lays out what was seen of a cause, and then its steps.
 func detailsOf(c *cluster, cause *diagnose.Cause) (lines []detail) {
-	for _, line := range cause.Evidence {
+	evidence := cause.Evidence
+	if v := cause.Controller; v != nil {
+		evidence = slices.Concat(evidence, []string{"Controller: " + string(v.State)})
+		for _, line := range v.Evidence {
+			evidence = append(evidence, "  "+line)
+		}
+	}
+	for _, line := range evidence {
 		lines = append(lines, detail{text: line})
 	}
 	label := "next: "
-	for _, step := range cause.Steps {
+	for i, step := range cause.Steps {
 		lines = append(lines, detail{text: step.Text})
+		if step.Skips != "" && i > 0 {
+			label = "else: "
+		}
 		if step.Skips != "" {
 			lines = append(lines, detail{text: "  skips " + step.Skips})
 		}
 		if step.Command != "" {
-			lines = append(lines, detail{label, c.command(step.Command)})
+			lines, label = append(lines, detail{label, c.command(step.Command)}), "then: "
 		}
-		label = "else: "
 	}
 	return lines
 }

@@ -46,6 +46,7 @@ func (p *plugin) addGlobalFlags(root *cobra.Command) {
 	p.kubeFlags.AddFlags(flags)
 	flags.StringVar(&p.operatorNamespace, "operator-namespace", "excise-system",
 		"The operator's namespace, which is guarded, and is the home of printed removals that reach beyond one namespace")
+	flags.Var(new(catalogFlag), "catalog", "A YAML file of your own finalizers, which adds to those that Excise knows")
 	flags.IntVarP(&p.verbosity, "v", "v", 0, "From 6, log each request's method, URL and status. No body is ever logged")
 	usages := flags.FlagUsages()
 	flags.VisitAll(func(flag *pflag.Flag) {

@@ -40,12 +40,18 @@ func (p *printer) linef(format string, args ...any) {
 // redraw shows, on a terminal, a line that whatever is printed next replaces. With no text it only clears that line.
 func (p *printer) redraw(text string) {
 	runes := []rune(inert(text))
-	if file, ok := p.w.(*os.File); ok {
-		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
-			runes = runes[:min(len(runes), width-1)] // A line that wraps cannot be replaced.
-		}
+	if width := p.width(); width > 0 {
+		runes = runes[:min(len(runes), width-1)] // A line that wraps cannot be replaced.
 	}
 	p.write(string(runes), text != "")
+}
+
+// width is that of the terminal, or 0.
+func (p *printer) width() (width int) {
+	if file, ok := p.w.(*os.File); ok {
+		width, _, _ = term.GetSize(int(file.Fd()))
+	}
+	return max(width, 0)
 }
 
 func (p *printer) write(text string, transient bool) {

@@ -39,8 +39,8 @@ func (p *plugin) stuckCommand() *cobra.Command {
 cause that a person has to change. Without -A it looks in one namespace, and at that
 Namespace itself.
 
-It reads metadata, and changes nothing. To learn whether a webhook or policy is in the
-way, it sends the write that would finish an object as a server-side dry run.`,
+It changes nothing. To learn whether a webhook or policy is in the way, it
+sends the write that would finish an object as a server-side dry run.`,
 		Example: `  # What is stuck in the cluster, and why?
   kubectl excise stuck -A
 

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
+	"github.com/mitchellh/go-wordwrap"
 	"github.com/spf13/cobra"
 
 	"excise.dev/excise/api/v1alpha1"
@@ -14,8 +16,16 @@ import (
 	"excise.dev/excise/internal/words"
 )
 
-// alikeShown is how many objects of one kind that are held in the same way get a branch each.
-const alikeShown = 3
+const (
+	// alikeShown is how many objects of one kind that are held in the same way get a branch each.
+	alikeShown = 3
+	// chainShown is the depth from which objects that only wait for the next are counted, and deepest is the depth from
+	// which branches are no longer indented.
+	chainShown = 3
+	deepest    = 12
+	// narrowest is the least room that wrapped text gets.
+	narrowest = 40
+)
 
 func (p *plugin) whyCommand() *cobra.Command {
 	var o lookOptions
@@ -24,7 +34,9 @@ func (p *plugin) whyCommand() *cobra.Command {
 		GroupID: groupFind,
 		Short:   "Draw the tree of what holds one terminating object",
 		Long: `Draw what holds a terminating object, and what holds that in turn, down to the causes.
-Each cause comes with what was seen of it, and the next step.
+Each cause comes with what was seen of it and the steps that end it, safest first.
+For a finalizer it says whether the controller is Running, Down, NotFound or Unknown,
+and quotes the object's failing conditions and Warning Events.
 
 It changes nothing. To learn whether a webhook or policy is in the way, it sends the
 write that would finish an object as a server-side dry run.`,
@@ -65,7 +77,7 @@ func (p *plugin) why(cmd *cobra.Command, args []string) (r report[heldObject], e
 		t := tree{out: p.out, cluster: p.cluster, drawn: map[*diagnose.Node]bool{}, told: map[string]bool{}}
 		top := found.Objects[0]
 		p.out.linef("%s %s", bold(top.Ref()), stateOf(top))
-		t.draw(top, "")
+		t.draw(top, "", 0)
 	}
 	return r, nil
 }
@@ -110,7 +122,7 @@ type tree struct {
 }
 
 // draw prints the branches under a node.
-func (t tree) draw(n *diagnose.Node, indent string) {
+func (t tree) draw(n *diagnose.Node, indent string, depth int) {
 	t.drawn[n] = true
 	var branches []func(head, rest string)
 	for _, cause := range n.Causes {
@@ -126,8 +138,14 @@ func (t tree) draw(n *diagnose.Node, indent string) {
 					t.out.linef("%s%s (%s), see above", head, bold(wait.Ref()), wait.Role)
 					return
 				}
+				if depth >= chainShown {
+					wait = t.skipChain(wait, indent)
+				}
 				t.out.linef("%s%s (%s) %s", head, bold(wait.Ref()), wait.Role, stateOf(wait.Node))
-				t.draw(wait.Node, rest)
+				if depth >= deepest {
+					rest = indent
+				}
+				t.draw(wait.Node, rest, depth+1)
 			})
 		}
 		if len(alike) > alikeShown {
@@ -146,6 +164,19 @@ func (t tree) draw(n *diagnose.Node, indent string) {
 	}
 }
 
+// skipChain returns the first object from wait on that does more than wait for the next.
+func (t tree) skipChain(wait diagnose.Wait, indent string) diagnose.Wait {
+	skipped := 0
+	for len(wait.Causes) == 0 && len(wait.Waits) == 1 && !t.drawn[wait.Waits[0].Node] && wait.Waits[0].Node != wait.Node {
+		t.drawn[wait.Node], wait = true, wait.Waits[0]
+		skipped++
+	}
+	if skipped > 0 {
+		t.out.linef("%s│  %s", indent, faint(words.Count(skipped, "more object")+" in a chain, each waiting for the next"))
+	}
+	return wait
+}
+
 func (t tree) drawCause(cause *diagnose.Cause, head, rest string) {
 	name := red(cause.Subject())
 	if cause.Secondary {
@@ -162,10 +193,26 @@ func (t tree) drawCause(cause *diagnose.Cause, head, rest string) {
 		if line.command != "" && !t.told[key+line.String()] {
 			t.out.linef("%s%s%s", rest, line.text, green(line.command))
 		} else if !t.told[key+line.String()] {
-			t.out.linef("%s%s", rest, line.text)
+			for _, part := range wrap(line.text, t.out.width()-utf8.RuneCountInString(rest)) {
+				t.out.linef("%s%s", rest, part)
+			}
 		}
 		t.told[key+line.String()] = true
 	}
+}
+
+// wrap breaks text between words, and indents what follows. Without any room it leaves the text whole.
+func wrap(text string, room int) []string {
+	if room <= 0 {
+		return []string{text}
+	}
+	body := strings.TrimLeft(text, " ")
+	indent := text[:len(text)-len(body)]
+	lines := strings.Split(wordwrap.WrapString(inert(body), uint(max(room-len(indent)-2, narrowest))), "\n")
+	for i := range lines {
+		lines[i] = indent + strings.Repeat("  ", min(i, 1)) + lines[i]
+	}
+	return lines
 }
 
 // groupAlike groups objects by their kind and their root causes.

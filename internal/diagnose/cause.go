@@ -27,8 +27,13 @@ type Cause struct {
 	Secondary bool
 	// Steps end it, the safest first.
 	Steps []Step
-	// Holder is the object that has the finalizer, if the cause is one.
-	Holder inventory.Item
+	// The next are for a finalizer. Holder is the object that has it, and Controller is nil for one of Kubernetes.
+	Holder     inventory.Item
+	Controller *Verdict
+	// standing is the part of Problem that says why it is still there.
+	standing string
+	// doubts are reasons not to take it off that lie outside the object.
+	doubts []string
 	// binding is that of an admission policy.
 	binding string
 }

@@ -36,7 +36,7 @@ func forbiddenKinds(look *inventory.Inventory) (kinds []kube.Resource) {
 
 // inside looks into a container.
 func (d *Diagnoser) inside(ctx context.Context, look *inventory.Inventory) holds {
-	h, container := contentsOf(look), look.Container
+	h, container := contentsOf(look, d.effort.thorough), look.Container
 	var counts []string
 	if container.Object != nil && container.Object.Terminating() && d.isOverdue(container.Object) {
 		h.causes = append(h.causes, d.probeEachKind(ctx, h.doomed, probeDelete)...)
@@ -48,8 +48,9 @@ func (d *Diagnoser) inside(ctx context.Context, look *inventory.Inventory) holds
 	return h
 }
 
-// contentsOf is what an inventory alone says of its container.
-func contentsOf(look *inventory.Inventory) (h holds) {
+// contentsOf is what an inventory alone says of its container. From 1.33 on Kubernetes deletes nothing else in a
+// namespace while it has Pods, so what is live then is not to blame. With upcoming, it is named if it has a finalizer.
+func contentsOf(look *inventory.Inventory, upcoming bool) (h holds) {
 	for _, gap := range look.Gaps {
 		h.causes = append(h.causes, causesOf(gap.Cause)...)
 	}
@@ -61,7 +62,8 @@ func contentsOf(look *inventory.Inventory) (h holds) {
 		if item.Unconvertible != nil {
 			h.causes = append(h.causes, causesOf(item.Unconvertible)...)
 		}
-		if !podsFirst || item.Resource.Is(kube.Pods) {
+		next := upcoming && slices.ContainsFunc(item.Object.Finalizers, hasOwnController)
+		if !podsFirst || item.Resource.Is(kube.Pods) || item.Object.Terminating() || next {
 			h.doomed = append(h.doomed, prerequisite{item, role})
 		}
 	}
@@ -78,7 +80,15 @@ func unseenContents(look *inventory.Inventory, counts []string) []*Cause {
 		return nil
 	}
 	facts := slices.Concat(counts, []string{words.Count(len(gaps), "kind") + " could not be listed", gaps[0].Cause.Message})
-	return []*Cause{{Finding: kube.Finding{Kind: UnseenBlocker, Name: "contents", Problem: facts[0], Evidence: facts[1:]}}}
+	cause := &Cause{Finding: kube.Finding{Kind: UnseenBlocker, Name: "contents", Problem: facts[0], Evidence: facts[1:]}}
+	if container := look.Container; container.Object != nil && gaps[0].Class == inventory.Forbidden {
+		step := Step{Text: "ask an administrator to look", Command: WhyCommand(container)}
+		if container.Resource.IsNamespace() && container.Object.Terminating() {
+			step.Text = "an administrator is needed: a namespace's RoleBindings are deleted with it, and none can be created there now"
+		}
+		cause.Steps = []Step{step}
+	}
+	return []*Cause{cause}
 }
 
 // askNamespaceController adds to h what only that controller knows: that admission refuses it in particular, or that it
@@ -89,13 +99,14 @@ func (d *Diagnoser) askNamespaceController(ctx context.Context, look *inventory.
 	if err != nil || namespace.UID != o.UID || !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) {
 		return nil
 	}
+	undeleted := slices.ContainsFunc(look.Items, func(item inventory.Item) bool { return !item.Object.Terminating() })
 	for _, condition := range namespace.Status.Conditions {
 		switch {
 		case condition.Status != corev1.ConditionTrue:
 		case condition.Type == corev1.NamespaceContentRemaining, condition.Type == corev1.NamespaceFinalizersRemaining:
 			_, numbers, _ := strings.Cut(condition.Message, ": ") // It has only kinds or finalizers, and numbers.
 			counts = slices.Insert(counts, 0, "the namespace reports "+numbers)
-		case condition.Type == corev1.NamespaceDeletionContentFailure && (slices.ContainsFunc(h.doomed, isLive) || len(look.Gaps) > 0):
+		case condition.Type == corev1.NamespaceDeletionContentFailure && (undeleted || len(look.Gaps) > 0):
 			for _, failure := range kube.Reported(condition.Message, forbiddenKinds(look)) {
 				h.causes = append(h.causes, d.confirm(ctx, failure, look)...)
 			}

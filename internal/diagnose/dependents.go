@@ -95,15 +95,35 @@ func (d *Diagnoser) dependents(ctx context.Context, owner inventory.Item) holds 
 		h.causes = d.probeEachKind(ctx, h.doomed, probe)
 	}
 	if !inForeground(o) {
-		h.doomed = nil
+		return holds{causes: h.causes}
+	}
+	if len(waited) == 0 && o.Namespace != "" {
+		h.addClusterScoped(blocking(d.ownedClusterScoped(ctx), o))
 	}
 	h.ring = owned.rings[o.UID]
 	for _, item := range waited { // An owner that has no owner is not in the inventory.
-		if h.ring == nil && inForeground(o) {
+		if h.ring == nil {
 			h.ring = owned.rings[item.Object.UID]
 		}
 	}
 	return h
+}
+
+// addClusterScoped adds the cluster-scoped dependents of a namespaced owner. The garbage collector waits for them, and
+// never deletes them.
+func (h *holds) addClusterScoped(dependents []inventory.Item) {
+	for _, item := range dependents {
+		if item.Object.Terminating() {
+			h.doomed = append(h.doomed, prerequisite{item, roleDependent})
+			continue
+		}
+		f := findingOf(item, "a dependent that Kubernetes waits for and never deletes", "take that owner reference off it, or delete it")
+		f.Evidence = []string{"it is cluster-scoped, and its owner is namespaced"}
+		h.causes = append(h.causes, &Cause{Finding: f, Reason: v1alpha1.ReasonStillTerminating, Permanent: true, Steps: []Step{
+			{Text: "to keep it, take that owner reference off it", Command: "kubectl edit " + arguments(item), ReadFirst: true},
+			{Text: "delete it, as its owner's deleter meant to", Remedy: &Remedy{Item: item, Judgement: true}, Skips: "whatever else needs it"},
+		}})
+	}
 }
 
 // ringCauses lists a ring. Its first member carries the step that ends it.

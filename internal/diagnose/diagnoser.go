@@ -54,6 +54,8 @@ type Diagnoser struct {
 	swept   *swept
 	writes  latestWrites
 	refused sync.Map
+	// missed has the first failure for each thing that could not be learnt.
+	missed sync.Map
 }
 
 // New returns a diagnoser for a removal, which shares the server with others and asks again and again.

@@ -30,6 +30,8 @@ type holds struct {
 	users  []usage.StorageUser
 	// ring has the objects that wait for each other, if this one is among them or waits for them.
 	ring []inventory.Item
+	// doubts are reasons not to take its finalizers off.
+	doubts []string
 	// overdue is true when Kubernetes should have let the object go, so that admission was asked about it.
 	overdue bool
 }
@@ -60,18 +62,23 @@ func (d *Diagnoser) nearby(ctx context.Context, item inventory.Item, h holds) ho
 		return h
 	}
 	if waitsForNode { // The kubelet ends a Pod with a second DELETE.
-		h.causes = append(h.causes, d.probe(ctx, item, probeDelete)...)
+		h.causes = append(h.causes, d.probe(ctx, item, probeDelete, true)...)
 	}
 	h.overdue = unexplained || (d.effort.thorough && len(o.Finalizers) > 0)
 	if h.overdue {
-		h.causes = append(h.causes, d.probe(ctx, item, probeUpdate)...)
+		// What only waits for others, such as each link of a chain of owners, needs no request of its own.
+		h.causes = append(h.causes, d.probe(ctx, item, probeUpdate, unexplained || !leftToKubernetes(o))...)
 	}
 	if unexplained && len(h.causes) == 0 && !d.effort.thorough {
-		// No refusal of this account's was seen, but admission may refuse Kubernetes alone.
-		h.causes = d.admitters(ctx, *item.Resource, o, kube.ValidatingWebhooks, kube.Policies.Kind,
-			"can refuse the update with which Kubernetes takes its finalizer off", "if the object stays, check whether it does")
+		h.causes = d.suspects(ctx, item)
 	}
 	return h
+}
+
+// suspects names what could refuse Kubernetes' own update, although no refusal of this account's was seen.
+func (d *Diagnoser) suspects(ctx context.Context, item inventory.Item) []*Cause {
+	return d.admitters(ctx, *item.Resource, item.Object, kube.ValidatingWebhooks, kube.Policies.Kind,
+		"can refuse the update with which Kubernetes takes its finalizer off", "if the object stays, check whether it does")
 }
 
 // podNode is the node of a Pod. Its name is empty if there is none.
@@ -112,11 +119,18 @@ func kubeletCause(pod inventory.Item, node podNode, atPlugin bool) []*Cause {
 	if atPlugin {
 		how = "--grace-period 0"
 	}
-	cure := "if the machine is off for good, delete the Pod with " + how
-	return []*Cause{{Finding: kube.Finding{Kind: kube.Nodes.Kind, Name: node.name, Problem: problem, Cure: cure}, Steps: []Step{{
-		Text: cure, ReadFirst: true, Remedy: &Remedy{Item: pod, Force: true, Judgement: true},
-		Skips: "stopping the Pod: if the machine still runs, so may the Pod, beside its replacement",
-	}}}}
+	force := Step{Text: "if the machine is off for good, delete the Pod with " + how, ReadFirst: true,
+		Skips:  "stopping the Pod: if the machine still runs, so may the Pod, beside its replacement",
+		Remedy: &Remedy{Item: pod, Force: true, Judgement: true}}
+	steps := []Step{force}
+	if node.trouble == "" {
+		look := "see from the Pod's Events and the kubelet's log what it cannot stop or unmount"
+		if node.ready {
+			look = "the Node is Ready, so " + look
+		}
+		steps = []Step{{Text: look, Command: "kubectl describe " + arguments(pod), ReadFirst: true}, force}
+	}
+	return []*Cause{{Finding: kube.Finding{Kind: kube.Nodes.Kind, Name: node.name, Problem: problem, Cure: steps[0].Text}, Steps: steps}}
 }
 
 // userCause is a live user of some storage. node is that of a Pod.

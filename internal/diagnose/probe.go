@@ -30,6 +30,8 @@ const (
 	probeUpdate = admissionv1.Update
 )
 
+var errMayIgnoreDryRun = errors.New("its server may be an aggregated one, which can take a dry run for a real write")
+
 // probed is the answer to a probe. Without a failure the server would accept the write.
 type probed struct {
 	uid     types.UID
@@ -48,31 +50,45 @@ func (d *Diagnoser) probeEachKind(ctx context.Context, objects []prerequisite, k
 	causes := make([][]*Cause, len(samples))
 	var group sync.WaitGroup
 	for i, sample := range samples {
-		group.Go(func() { causes[i] = d.probe(ctx, sample, kind) })
+		group.Go(func() { causes[i] = d.probe(ctx, sample, kind, true) })
 	}
 	group.Wait()
 	return slices.Concat(causes...)
 }
 
-// probe returns what refuses the write. The first answer for a kind in a namespace stands for the others where it
-// was that nothing answers or that the account may not ask, and once the probes of this diagnoser are used up.
-func (d *Diagnoser) probe(ctx context.Context, c inventory.Item, kind admissionv1.OperationType) []*Cause {
+// probe returns what refuses the write. The first answer for a kind in a namespace stands for the others where it was
+// that a webhook does not answer or that the account may not ask, where it was no refusal and the object is not to
+// have its own, and once the probes of this diagnoser are used up.
+func (d *Diagnoser) probe(ctx context.Context, c inventory.Item, kind admissionv1.OperationType, own bool) []*Cause {
+	resource := c.Resource.GroupResource().String()
+	if c.Resource.Aggregated {
+		d.miss("whether admission refuses changes to "+resource, errMayIgnoreDryRun)
+	}
 	if !d.mayProbe(ctx, c, kind) {
 		return nil
 	}
-	answer, _ := inventory.Remember(d.reader, string(kind)+" "+c.Resource.GroupResource().String()+" "+c.Object.Namespace, func() (probed, error) {
+	first, _ := inventory.Remember(d.reader, string(kind)+" "+resource+" "+c.Object.Namespace, func() (probed, error) {
 		return probed{c.Object.UID, d.dryRun(ctx, c, kind)}, nil
 	})
-	failure := answer.failure
-	if failure != nil && answer.uid != c.Object.UID && d.passesOver(ctx, failure, c, kind) {
+	failure, another := first.failure, first.uid != c.Object.UID
+	if failure != nil && another && d.passesOver(ctx, failure, c, kind) {
 		failure = nil
 	}
-	shared := failure != nil && failure.Reason != v1alpha1.ReasonAdmissionDenied
-	if answer.uid != c.Object.UID && !shared && d.probes.Add(1) <= d.effort.probes {
+	if failure != nil {
+		own = failure.Reason == v1alpha1.ReasonAdmissionDenied || (failure.Reason == v1alpha1.ReasonAPIUnavailable && d.effort.thorough)
+	}
+	if another && own && d.probes.Add(1) <= d.effort.probes {
 		failure = d.dryRun(ctx, c, kind)
 	}
 	if failure != nil && inventory.IsForbidden(failure) {
-		d.refused.Store(c.Resource.GroupResource(), true)
+		d.refused.Store(resource, true)
+	}
+	// The client has tried again. A removal will ask again later, but a person would go on to blame the finalizer.
+	if failure != nil && failure.Reason == v1alpha1.ReasonAPIUnavailable && d.effort.thorough {
+		d.miss("whether admission refuses changes to "+resource, failure)
+		return []*Cause{{Reason: failure.Reason, Finding: kube.Finding{Kind: UnseenBlocker, Name: "admission",
+			Problem: "a dry run got no answer, so a webhook may be in the way", Cure: "ask again", Command: WhyCommand(c),
+			Evidence: []string{failure.Message}}}}
 	}
 	if failure == nil || !slices.Contains([]v1alpha1.Reason{
 		v1alpha1.ReasonAdmissionDenied, v1alpha1.ReasonWebhookUnavailable, v1alpha1.ReasonNamespaceMissing,

@@ -42,6 +42,13 @@ func (d *Diagnoser) advise(ctx context.Context, cause *Cause) {
 		all, _ := d.webhooks(ctx)
 		for _, service := range d.servicesOf(ctx, slices.DeleteFunc(all, func(w webhook) bool { return w.kind != kind || w.configuration != name })) {
 			cause.Evidence = append(slices.Clip(cause.Evidence), service.String())
+			if service.backing != BackingNone {
+				continue
+			}
+			workloads, _ := d.workloadsIn(ctx, service.key.Namespace) // Without them the cure stands as it is.
+			if i := slices.IndexFunc(workloads, func(w workload) bool { return w.isBehind(service) }); i >= 0 {
+				cause.Steps = append(d.lookCloser(ctx, workloads[i]).startSteps(), cause.Steps...)
+			}
 		}
 	}
 }

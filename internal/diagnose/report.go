@@ -33,14 +33,15 @@ func (d *Diagnoser) Stuck(ctx context.Context, namespace string, olderThan time.
 	old := func(o *kube.Object) bool { return olderThan == 0 || d.now().Sub(o.Deleted) >= olderThan }
 	stuck := slices.DeleteFunc(slices.Clone(terminating), func(c inventory.Item) bool { return !old(c.Object) })
 	report := &Report{Objects: d.explain(ctx, stuck, old), Younger: len(terminating) - len(stuck)}
-	report.Gaps = slices.Concat(gaps, d.unasked())
+	report.Gaps = slices.Concat(gaps, d.unasked(), d.misses())
 	return report, ctx.Err()
 }
 
 // Why diagnoses one object. A Diagnoser makes one report.
 func (d *Diagnoser) Why(ctx context.Context, r kube.Resource, o *kube.Object) (*Report, error) {
 	c, report := inventory.Item{Resource: &r, Object: o}, &Report{}
-	if o.Terminating() {
+	// For a Node, a volume or a CRD the sweep would be of the whole cluster, and would add nothing.
+	if o.Terminating() && (r.Namespaced || r.IsNamespace() || awaitsDependents(o) || !kube.BuiltInGroup(r.Group)) {
 		namespace := o.Namespace
 		if r.IsNamespace() {
 			namespace = o.Name
@@ -57,8 +58,21 @@ func (d *Diagnoser) Why(ctx context.Context, r kube.Resource, o *kube.Object) (*
 		}
 	}
 	report.Objects = d.explain(ctx, []inventory.Item{c}, func(*kube.Object) bool { return true })
-	report.Gaps = append(report.Gaps, d.unasked()...)
+	report.Gaps = slices.Concat(report.Gaps, d.unasked(), d.misses())
 	return report, ctx.Err()
+}
+
+// miss notes something that a report would have said, had it been seen.
+func (d *Diagnoser) miss(what string, err error) { d.missed.LoadOrStore(what, err) }
+
+func (d *Diagnoser) misses() (gaps []inventory.Gap) {
+	for what, value := range d.missed.Range {
+		err, _ := value.(error)
+		gap := inventory.GapOf(err)
+		gap.Cause = kube.Failf(gap.Cause.Reason, "%s: %v", what, err)
+		gaps = append(gaps, gap)
+	}
+	return gaps
 }
 
 // causeKey is the same for causes that one change by a person ends.
@@ -68,7 +82,10 @@ func (c *Cause) key() causeKey {
 	if c.Kind == UnseenBlocker {
 		return causeKey{c.Subject(), c.Problem}
 	}
-	return causeKey{subject: c.Subject()}
+	if c.Controller != nil && c.Controller.Object != nil {
+		return causeKey{c.Subject(), c.standing + c.Controller.Object.String()}
+	}
+	return causeKey{c.Subject(), c.standing}
 }
 
 // groupKey takes the finalizers of one domain for one cause.

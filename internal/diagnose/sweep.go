@@ -32,11 +32,16 @@ func (d *Diagnoser) sweep(ctx context.Context, namespace string) (terminating []
 	}
 	s.Inventory, err = d.reader.Look(ctx, inventory.Search{
 		Namespace: namespace,
-		Detail:    func(kube.Resource) kube.Detail { return kube.Detail{Body: true} },
+		// Who last wrote what is worth the JSON of one namespace's metadata, and not that of the cluster's.
+		Detail: func(kube.Resource) kube.Detail { return kube.Detail{Body: namespace != ""} },
 		Keep: func(c inventory.Item) bool {
-			d.writes.note(c)
 			o := c.Object
-			o.Body = nil // Nobody else has this object yet.
+			if o.Body != nil {
+				d.writes.note(c)
+			}
+			if !slices.ContainsFunc(o.Finalizers, hasOwnController) {
+				o.Body = nil // Nobody else has this object yet.
+			}
 			return !c.Resource.IsNamespace() && (o.Terminating() || len(o.Owners) > 0 || s.whole[o.Namespace])
 		},
 	})
@@ -81,6 +86,31 @@ func (d *Diagnoser) owned(ctx context.Context, namespace string) *inventory.Inve
 		return d.sweptIn(ctx, namespace)
 	}
 	return d.reader.LookOrGap(ctx, inventory.Search{Namespace: namespace, Keep: hasOwner})
+}
+
+// clusterScoped has at least the cluster-scoped objects that have an owner.
+type clusterScoped struct{ *inventory.Inventory }
+
+func (d *Diagnoser) ownedClusterScoped(ctx context.Context) *inventory.Inventory {
+	found, _ := inventory.Remember(d.reader, "", func() (clusterScoped, error) {
+		if s := d.swept; s != nil && s.namespace == "" {
+			items := slices.DeleteFunc(slices.Clone(s.Items), func(item inventory.Item) bool { return item.Resource.Namespaced })
+			return clusterScoped{inventory.New(items, nil)}, nil
+		}
+		catalog, _ := d.reader.Catalog(ctx) // The look at the namespace has reported its failure.
+		var kinds [][]kube.Resource
+		for _, kind := range catalog.Kinds {
+			if !kind.Versions[0].Namespaced && slices.Contains(kind.Verbs, "delete") {
+				kinds = append(kinds, kind.Versions)
+			}
+		}
+		look := d.reader.LookAt(ctx, kinds, inventory.Search{Keep: hasOwner})
+		if len(look.Gaps) > 0 {
+			d.miss("whether a cluster-scoped dependent holds an owner", look.Gaps[0].Cause)
+		}
+		return clusterScoped{look}, nil
+	})
+	return found.Inventory
 }
 
 func hasOwner(item inventory.Item) bool { return len(item.Object.Owners) > 0 }

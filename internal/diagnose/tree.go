@@ -70,6 +70,23 @@ func (n *Node) Blockers() []*Cause {
 	return distinct(append(causes, finalizerCauses(n.Item)...))
 }
 
+// Steps are those of the node's root causes, with those that give something up last, and then those of its other causes.
+func (n *Node) Steps() (steps []Step) {
+	add := func(causes []*Cause) {
+		for _, cause := range causes {
+			for _, step := range cause.Steps {
+				if !slices.ContainsFunc(steps, func(s Step) bool { return s.Text == step.Text && s.Command == step.Command }) {
+					steps = append(steps, step)
+				}
+			}
+		}
+	}
+	add(n.Roots)
+	slices.SortStableFunc(steps, func(a, b Step) int { return trueFirst(a.Skips == "", b.Skips == "") })
+	add(n.Causes)
+	return steps
+}
+
 // explain investigates objects, and in turn those that they wait for. Only for old ones does it propose a removal.
 func (d *Diagnoser) explain(ctx context.Context, objects []inventory.Item, old func(*kube.Object) bool) []*Node {
 	var level, tops []*Node
@@ -114,6 +131,7 @@ func (d *Diagnoser) fill(ctx context.Context, n *Node) []prerequisite {
 	var h holds
 	if n.Object.Terminating() {
 		h = d.investigate(ctx, n.Item)
+		d.follow(ctx, n.Item, &h)
 	}
 	for _, user := range h.users {
 		if user.Object.Terminating() {
@@ -126,13 +144,39 @@ func (d *Diagnoser) fill(ctx context.Context, n *Node) []prerequisite {
 	}
 	waits := n.adopt(h)
 	for _, cause := range slices.Concat(n.Causes, n.upcoming) {
-		if cause.Kind == FinalizerBlocker {
+		switch {
+		case cause.Kind == FinalizerBlocker:
 			d.adviseOnFinalizer(ctx, cause)
-		} else if len(cause.Steps) == 0 {
+		case len(cause.Steps) == 0:
 			d.advise(ctx, cause)
+		case cause.Kind == kube.Nodes.Kind && n.Resource.Is(kube.Pods):
+			for _, complaint := range d.masked(ctx, n.Object, "", d.complaintsOf(d.warnings(ctx, n.Item))) {
+				cause.Evidence = append(cause.Evidence, complaint.String())
+			}
+		}
+	}
+	n.putDownFirst()
+	if d.swept != nil && !awaitsDependents(n.Object) && slices.ContainsFunc(n.Causes, func(c *Cause) bool { return c.is(Running) }) {
+		for _, item := range d.swept.Dependents(n.Object.UID) { // Controllers often delete what an object owns, and wait for that.
+			if item.Object.Terminating() {
+				waits = append(waits, prerequisite{item, "a dependent"})
+			}
 		}
 	}
 	return waits
+}
+
+func (c *Cause) is(state State) bool { return c.Controller != nil && c.Controller.State == state }
+
+// putDownFirst leads with a controller that is down, if only users come before it: ending their use would not free the object.
+func (n *Node) putDownFirst() {
+	if slices.ContainsFunc(n.Causes, func(c *Cause) bool { return c.weight() > 0 && c.Reason != v1alpha1.ReasonInUse }) {
+		return
+	}
+	for _, cause := range n.Causes {
+		cause.Secondary = cause.Secondary && !cause.is(Down)
+	}
+	slices.SortStableFunc(n.Causes, func(a, b *Cause) int { return trueFirst(a.is(Down), b.is(Down)) })
 }
 
 // adopt turns what holds an object into the node's causes, and returns the objects that it waits for.
@@ -157,17 +201,25 @@ func (n *Node) adopt(h holds) []prerequisite {
 	n.Causes = distinct(append(n.Causes, h.causes...))
 	found := len(n.Causes) + len(waits)
 	// While these last, the finalizer's owner could not finish even if it ran.
-	prevented := len(h.users) > 0
+	prevented, inUse, doubts := len(h.users) > 0, false, h.doubts
 	for _, cause := range n.Causes {
-		cause.Secondary = cause.Kind == UnseenBlocker && found > 1
+		cause.Secondary = cause.Secondary || (cause.weight() < 0 && found > 1)
+		switch {
+		case cause.Kind == UnseenBlocker && cause.Reason != "":
+			doubts = append(doubts, "Admission could not be asked, so the finalizer may not be the cause")
+		case cause.Reason == v1alpha1.ReasonInUse:
+			inUse = true
+		}
 		prevented = prevented || (cause.weight() > 0 && !n.Resource.IsContainer())
+	}
+	if len(h.users) > 0 {
+		doubts = append(doubts, "The storage is still in use, so taking it off is refused until that has ended")
+	} else if inUse || slices.ContainsFunc(waits, func(p prerequisite) bool { return p.role == roleUser || p.role == roleOnNode }) {
+		doubts = append(doubts, "The object is still in use")
 	}
 	for _, cause := range finalizerCauses(n.Item) {
 		if hasOwnController(cause.Name) || found == 0 {
-			cause.Secondary, n.Causes = prevented, append(n.Causes, cause)
-		}
-		if len(h.users) > 0 {
-			cause.Reason = v1alpha1.ReasonInUse
+			cause.Secondary, cause.doubts, n.Causes = prevented, doubts, append(n.Causes, cause)
 		}
 	}
 	if len(n.Causes)+len(waits) == 0 {

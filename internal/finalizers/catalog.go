@@ -66,9 +66,11 @@ func Load(path string) error {
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxCatalogBytes+1))
-	if err == nil {
-		own, err = parse(data)
+	if err != nil {
+		return err
 	}
+	entries, err := parse(data)
+	own = append(own, entries...)
 	return err
 }
 

@@ -1,4 +1,4 @@
-# The finalizers that Excise knows. docs/stuck-namespace.md describes the fields. The first entry that matches counts.
+# The finalizers that Excise knows. docs/verdict.md describes the fields. The first entry that matches counts.
 # Each entry was read against its sources (owner/repository:path, or an address) by a model. Few were run on a cluster.
 
 # Kubernetes and its storage sidecars

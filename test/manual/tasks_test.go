@@ -30,8 +30,6 @@ func stuckNamespace(r *reader) {
 	for _, o := range append(ponds, staging) {
 		backdate(o, 2*day)
 	}
-	// Which Pond has the latest write depends on whether the two fell into one second.
-	r.sees(regexp.MustCompile(`to Pond staging/\w+\.`).FindString(Excise("why", "namespace/staging").Exits(0).Stdout), "to Pond staging/south.")
 	r.runs("kubectl excise stuck")
 	r.runs("kubectl excise finalizers")
 	Expect(append(ponds, staging)).To(HaveEach(beGone()))

@@ -225,7 +225,9 @@ var _ = Describe("stuck and why", func() {
 
 		manifest := Excise("stuck", "-n", ns, anyAge, "-o", "manifest", editor).Exits(0).Stdout
 		Expect(manifest).To(mention("#     name: a-protected", "Excise will not change it"))
-		ExciseWithInput(manifest, "run", "-f", "-", "--yes", editor).Exits(0)
+		Expect(manifest).To(MatchRegexp(allCommented), "a tenant cannot see that the controller is gone")
+		manifest = Excise("why", "cm/held", "-n", ns, "-o", "manifest", editor).Exits(0).Stdout
+		ExciseWithInput(agreed(manifest), "run", "-f", "-", "--yes", editor).Exits(0)
 		Expect(held.Exists()).To(BeFalse())
 	})
 

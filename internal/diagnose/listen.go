@@ -1,0 +1,131 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"excise.dev/excise/internal/finalizers"
+	"excise.dev/excise/internal/inventory"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/search"
+	"excise.dev/excise/internal/words"
+)
+
+const (
+	// quoteLength bounds a message from the cluster.
+	quoteLength = 400
+	// mostMasks is in how many namespaces Secrets are read to mask one object's messages.
+	mostMasks = 8
+)
+
+// body reads an object again, whole. Of a kind that has no status the metadata will do, which one list gives for all.
+func (d *Diagnoser) body(ctx context.Context, item inventory.Item) (*kube.Object, error) {
+	r, o := *item.Resource, item.Object
+	plain := r.Is(kube.ConfigMaps) || r.Is(kube.Secrets) || r.Is(kube.ServiceAccounts) || r.Group == rbacv1.GroupName
+	if (plain || r.Is(kube.Namespaces)) && o.Body != nil {
+		return o, nil
+	}
+	if plain {
+		if listed, found := d.finalized(ctx, r, o.Namespace).ByUID(o.UID); found {
+			return listed.Object, nil
+		}
+	}
+	return inventory.Remember(d.reader, "body of "+item.Ref().String()+" in "+r.Group, func() (*kube.Object, error) {
+		read, err := d.client.Get(ctx, r, o.Key(), kube.Detail{Full: !plain, Body: true})
+		if errors.Is(err, kube.ErrNotFound) || (err == nil && read.UID != o.UID) {
+			return o, kube.ErrStale
+		} else if err != nil {
+			d.miss("what the objects say of themselves", err)
+		}
+		return cmp.Or(read, o), err
+	})
+}
+
+// finalized has all the metadata of a kind's objects that have a finalizer.
+func (d *Diagnoser) finalized(ctx context.Context, r kube.Resource, namespace string) *inventory.Inventory {
+	found, _ := inventory.Remember(d.reader, "finalized "+r.Resource+" "+namespace, func() (*inventory.Inventory, error) {
+		return d.reader.LookAt(ctx, [][]kube.Resource{{r}}, inventory.Search{
+			Namespace: namespace,
+			Detail:    func(kube.Resource) kube.Detail { return kube.Detail{Body: true} },
+			Keep:      func(item inventory.Item) bool { return len(item.Object.Finalizers) > 0 },
+		}), nil
+	})
+	return found
+}
+
+// warnings returns the latest Warning Events about a terminating object.
+func (d *Diagnoser) warnings(ctx context.Context, item inventory.Item) []warning {
+	namespace := cmp.Or(item.Object.Namespace, corev1.NamespaceDefault) // Those about a cluster-scoped object go there.
+	byName, err := inventory.Remember(d.reader, namespace, func() (map[string][]warning, error) {
+		all, err := inventory.CollectWhere(ctx, d.reader, kube.Events, namespace, "type="+corev1.EventTypeWarning, warningOf)
+		byName := map[string][]warning{}
+		for _, w := range all {
+			byName[w.about.Name] = append(byName[w.about.Name], w)
+		}
+		return byName, err
+	})
+	if err != nil {
+		d.miss("Events", err)
+	}
+	return warningsAbout(item, byName[item.Object.Name])
+}
+
+func (d *Diagnoser) complaintsOf(warnings []warning) (found []complaint) {
+	for _, w := range warnings {
+		found = append(found, complaint{"Warning Event " + ago(d.now(), w.last) + " ago", w.reason, w.message})
+	}
+	return found
+}
+
+// masked takes Secret values out of complaints: those of the object's namespace, of any that its spec names, and of
+// its controller's. Where the account may not read the Secrets that are most likely quoted, messages are left out.
+func (d *Diagnoser) masked(ctx context.Context, o *kube.Object, controllerNamespace string, complaints []complaint) []complaint {
+	if len(complaints) == 0 {
+		return nil
+	}
+	namespaces := slices.Concat([]string{o.Namespace, controllerNamespace}, finalizers.Path(".spec..namespace").In(o.Body))
+	namespaces = slices.DeleteFunc(namespaces, func(name string) bool { return len(validation.IsDNS1123Label(name)) > 0 })
+	var mask search.Mask
+	blind := false
+	for _, namespace := range namespaces[:min(len(namespaces), mostMasks)] {
+		more, err := inventory.Remember(d.reader, namespace, func() (search.Mask, error) { return search.MaskOf(ctx, d.client, namespace) })
+		mask, blind = mask.With(more), blind || (err != nil && (o.Namespace == "" || namespace == o.Namespace))
+	}
+	return maskAll(complaints, mask, blind)
+}
+
+var oneWord = regexp.MustCompile(`^[A-Za-z]+$`)
+
+func maskAll(complaints []complaint, mask search.Mask, blind bool) (masked []complaint) {
+	for _, c := range complaints {
+		c.reason = words.Clip(mask.Apply(c.reason), reasonLength)
+		c.message = words.Clip(strings.Join(strings.Fields(mask.Apply(c.message)), " "), quoteLength)
+		if blind && !oneWord.MatchString(c.reason) {
+			c.reason = ""
+		}
+		if blind && c.message != "" {
+			c.message = "not quoted, as it could not be checked for Secret values; kubectl describe has it"
+		}
+		masked = append(masked, c)
+	}
+	return masked
+}
+
+func (c complaint) String() string {
+	text := c.source
+	if c.reason != "" {
+		text += " (" + c.reason + ")"
+	}
+	if c.message != "" {
+		text += ": " + c.message
+	}
+	return text
+}

@@ -1,0 +1,28 @@
+package search
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+func TestMask(t *testing.T) {
+	var mask Mask
+	for _, value := range []string{"made-up 1\n", "abcdef", "defghi", "a\"b\\c", "line one\nline two", "no"} {
+		mask = mask.With(Mask{[][]string{maskedForms(value)}})
+	}
+	for text, want := range map[string]string{
+		"no login with made-up 1.":        "no login with ***.",
+		"GET /?p=made-up+1":               "GET /?p=***",
+		"got bWFkZS11cCAxCg==":            "got ***==",
+		"xabcdefghix abcdef":              "x***x ***",
+		`bad "a\"b\\c"`:                   `bad "***"`,
+		"at line two":                     "at ***",
+		"dial postgres://app:p4ss@db/x":   "dial postgres://app:***@db/x",
+		"/add?name=a&pass=other&b=c":      "/add?name=a&pass=***&b=c",
+		`{"password": "other"}`:           `{"password": "***"}`,
+		`secret "db" not found: no token`: `secret "db" not found: no token`,
+	} {
+		NewWithT(t).Expect(mask.Apply(text)).To(Equal(want))
+	}
+}
