@@ -12,6 +12,8 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/needle"
+	"excise.dev/excise/internal/search"
 	"excise.dev/excise/internal/words"
 )
 
@@ -23,7 +25,7 @@ type findValueOptions struct {
 
 // holder is an object in which the value stands.
 type holder struct {
-	kube.Sighting
+	search.Sighting
 	resource kube.Resource
 }
 
@@ -73,14 +75,14 @@ func (p *plugin) findValue(cmd *cobra.Command, o findValueOptions) error {
 	if err != nil {
 		return err
 	}
-	needle, err := p.readNeedle(cmd, client, o.from)
+	value, err := p.readNeedle(cmd, client, o.from)
 	if err != nil {
 		return err
 	}
-	return look(p, cmd, o.lookOptions, func(c *cluster) (report[finding], error) { return p.search(cmd, c, needle, o) })
+	return look(p, cmd, o.lookOptions, func(c *cluster) (report[finding], error) { return p.search(cmd, c, value, o) })
 }
 
-func (p *plugin) search(cmd *cobra.Command, c *cluster, needle kube.Needle, o findValueOptions) (report[finding], error) {
+func (p *plugin) search(cmd *cobra.Command, c *cluster, value needle.Needle, o findValueOptions) (report[finding], error) {
 	found := newReport[finding](nil, nil)
 	client, err := c.client(cmd)
 	if err != nil {
@@ -91,7 +93,7 @@ func (p *plugin) search(cmd *cobra.Command, c *cluster, needle kube.Needle, o fi
 		return found, err
 	}
 	for _, r := range []kube.Resource{kube.Secrets, kube.ConfigMaps} {
-		err := client.FindValue(cmd.Context(), needle, r, found.namespace, func(s kube.Sighting) {
+		err := search.FindValue(cmd.Context(), client, value, r, found.namespace, func(s search.Sighting) {
 			if h := (holder{s, r}); s.Found() {
 				found.Items, found.steps = append(found.Items, finding{c.label, h.ref(), h.places()}), append(found.steps, h.steps()...)
 			}
@@ -100,7 +102,7 @@ func (p *plugin) search(cmd *cobra.Command, c *cluster, needle kube.Needle, o fi
 					r.Ref(s.Object), s.Object.Namespace, shellQuote(s.Backup)))
 			}
 			if s.CutShort {
-				found.addUnseen(fmt.Sprintf("part of %s, which unpacks to more than %d MiB", r.Ref(s.Object), kube.MaxUnpacked>>20))
+				found.addUnseen(fmt.Sprintf("part of %s, which unpacks to more than %d MiB", r.Ref(s.Object), search.MaxUnpacked>>20))
 			}
 		})
 		if err != nil {
@@ -111,32 +113,32 @@ func (p *plugin) search(cmd *cobra.Command, c *cluster, needle kube.Needle, o fi
 	return found, nil
 }
 
-func (p *plugin) readNeedle(cmd *cobra.Command, client *kube.Client, from string) (kube.Needle, error) {
+func (p *plugin) readNeedle(cmd *cobra.Command, client *kube.Client, from string) (needle.Needle, error) {
 	if from == "" {
-		value, err := p.readSecretly(cmd.Context(), "Value to find (not shown): ", kube.MaxNeedle+int64(len("\r\n"))+1)
+		value, err := p.readSecretly(cmd.Context(), "Value to find (not shown): ", needle.MaxBytes+int64(len("\r\n"))+1)
 		if err != nil {
-			return kube.Needle{}, fmt.Errorf("reading standard input: %w", err)
+			return needle.Needle{}, fmt.Errorf("reading standard input: %w", err)
 		}
-		needle, err := kube.NewNeedle(value)
+		n, err := needle.New(value)
 		if err != nil {
-			return needle, usagef("standard input: %w", err)
+			return n, usagef("standard input: %w", err)
 		}
-		return needle, nil
+		return n, nil
 	}
 	name, key, _ := strings.Cut(from, ":")
 	if name == "" || key == "" {
-		return kube.Needle{}, usagef("--from takes SECRET:KEY, such as db:password")
+		return needle.Needle{}, usagef("--from takes SECRET:KEY, such as db:password")
 	}
 	namespace, err := p.namespace(false)
 	if err != nil {
-		return kube.Needle{}, err
+		return needle.Needle{}, err
 	}
 	secret := types.NamespacedName{Namespace: namespace, Name: secretName(name)}
-	needle, err := client.NeedleFrom(cmd.Context(), secret, key)
+	n, err := search.NeedleFrom(cmd.Context(), client, secret, key)
 	if err != nil {
-		return needle, fmt.Errorf("--from: Secret %s: %w", secret, err)
+		return n, fmt.Errorf("--from: Secret %s: %w", secret, err)
 	}
-	return needle, nil
+	return n, nil
 }
 
 // secretName takes NAME, or secret/NAME as kubectl prints it.
@@ -203,8 +205,8 @@ func (h holder) places() []string {
 	return slices.Concat(keys, describePlaces("annotation", h.Annotations), describePlaces("label", h.Labels))
 }
 
-func describePlaces(noun string, places []kube.Place) (lines []string) {
-	how := map[kube.Form]string{kube.FormPart: ", within a longer value", kube.FormEncoded: ", encoded"}
+func describePlaces(noun string, places []search.Place) (lines []string) {
+	how := map[needle.Form]string{needle.Part: ", within a longer value", needle.Encoded: ", encoded", needle.WholeEncoded: ", encoded"}
 	for _, place := range places {
 		lines = append(lines, noun+" "+place.Name+how[place.Form])
 	}
@@ -224,7 +226,7 @@ func (h holder) steps() (steps []step) {
 			Removal: &v1alpha1.ResourceRemoval{Spec: v1alpha1.ResourceRemovalSpec{Target: target}},
 		}}
 	}
-	annotations := slices.DeleteFunc(slices.Clone(h.Annotations), func(place kube.Place) bool {
+	annotations := slices.DeleteFunc(slices.Clone(h.Annotations), func(place search.Place) bool {
 		return place.Name == corev1.LastAppliedConfigAnnotation && h.CutWithKeys
 	})
 	comment := func(places ...[]string) []string {
@@ -233,7 +235,7 @@ func (h holder) steps() (steps []step) {
 	keys := h.Keys
 	if h.resource.Is(kube.Secrets) && len(keys) > 0 {
 		s := step{Comment: comment(describePlaces("key", keys)),
-			Removal: &v1alpha1.SecretKeyRemoval{Spec: v1alpha1.SecretKeyRemovalSpec{Target: target.Selection, Keys: kube.PlaceNames(keys)}}}
+			Removal: &v1alpha1.SecretKeyRemoval{Spec: v1alpha1.SecretKeyRemovalSpec{Target: target.Selection, Keys: search.PlaceNames(keys)}}}
 		s.Comment = append(s.Comment, wholeKeysGo(keys)...)
 		steps, keys = append(steps, s), nil
 	}
@@ -241,17 +243,17 @@ func (h holder) steps() (steps []step) {
 		s := step{Comment: comment(describePlaces("key", keys), describePlaces("annotation", annotations), describePlaces("label", h.Labels))}
 		s.Comment = append(s.Comment, wholeKeysGo(keys)...)
 		s.Removal = &v1alpha1.FieldRemoval{Spec: v1alpha1.FieldRemovalSpec{Target: target,
-			ConfigMapKeys: kube.PlaceNames(keys), Annotations: kube.PlaceNames(annotations), Labels: kube.PlaceNames(h.Labels)}}
+			ConfigMapKeys: search.PlaceNames(keys), Annotations: search.PlaceNames(annotations), Labels: search.PlaceNames(h.Labels)}}
 		steps = append(steps, s)
 	}
 	return steps
 }
 
 // wholeKeysGo warns of keys that hold more than the value.
-func wholeKeysGo(keys []kube.Place) []string {
-	keys = slices.DeleteFunc(slices.Clone(keys), func(key kube.Place) bool { return key.Form == kube.FormWhole })
+func wholeKeysGo(keys []search.Place) []string {
+	keys = slices.DeleteFunc(slices.Clone(keys), func(key search.Place) bool { return key.Form.IsWhole() })
 	if len(keys) == 0 {
 		return nil
 	}
-	return []string{"Whatever else is in " + words.Named("key", kube.PlaceNames(keys)) + " goes with it."}
+	return []string{"Whatever else is in " + words.Named("key", search.PlaceNames(keys)) + " goes with it."}
 }

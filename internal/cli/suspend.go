@@ -3,22 +3,28 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
 
-type brakeOptions struct {
+// suspendManager owns a spec.suspend that the plugin set. At each sync Flux strips the fields of any manager whose
+// name starts with kubectl, and leaves those of others.
+const suspendManager = "excise-suspend"
+
+type suspendOptions struct {
 	suspend, all, allNamespaces bool
 	output                      format
 }
 
 func (p *plugin) suspendCommand() *cobra.Command {
-	return p.brakeCommand(true, &cobra.Command{
+	return p.suspendOrResumeCommand(true, &cobra.Command{
 		Use:   "suspend (TYPE/NAME | --all [-A])",
 		Short: "Stop removals at once, also in mid-run",
 		Long: `Set spec.suspend on removals, without a question. Writes that are on their way may still land.
@@ -34,7 +40,7 @@ sets spec.suspend too.`,
 }
 
 func (p *plugin) resumeCommand() *cobra.Command {
-	return p.brakeCommand(false, &cobra.Command{
+	return p.suspendOrResumeCommand(false, &cobra.Command{
 		Use:   "resume (TYPE/NAME | --all [-A])",
 		Short: "Let suspended removals go on",
 		Long: `Unset spec.suspend on removals, without a question.
@@ -49,8 +55,8 @@ suspended in another way may be waiting for someone's review: name it to resume 
 	})
 }
 
-func (p *plugin) brakeCommand(suspend bool, cmd *cobra.Command) *cobra.Command {
-	o := brakeOptions{suspend: suspend}
+func (p *plugin) suspendOrResumeCommand(suspend bool, cmd *cobra.Command) *cobra.Command {
+	o := suspendOptions{suspend: suspend}
 	cmd.GroupID, cmd.ValidArgsFunction = groupOperator, p.completeObjectOf(isRemoval)
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if o.all == (len(args) > 0) || (o.allNamespaces && !o.all) {
@@ -58,15 +64,15 @@ func (p *plugin) brakeCommand(suspend bool, cmd *cobra.Command) *cobra.Command {
 		}
 		return nil
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return p.brake(cmd, args, o) }
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return p.suspendOrResume(cmd, args, o) }
 	cmd.Flags().BoolVar(&o.all, "all", false, "Work on every removal, of any kind, in the namespace")
 	addAllNamespacesFlag(cmd, &o.allNamespaces)
 	addOutputFlag(cmd, &o.output)
 	return cmd
 }
 
-// brake goes on past a removal that it cannot change, since the others still need stopping.
-func (p *plugin) brake(cmd *cobra.Command, args []string, o brakeOptions) error {
+// suspendOrResume goes on past a removal that it cannot change, since the others still need stopping.
+func (p *plugin) suspendOrResume(cmd *cobra.Command, args []string, o suspendOptions) error {
 	client, err := p.client(cmd)
 	if err != nil {
 		return err
@@ -75,39 +81,41 @@ func (p *plugin) brake(cmd *cobra.Command, args []string, o brakeOptions) error 
 		removals []v1alpha1.Removal
 		errs     []error
 	)
-	err = p.eachRemoval(cmd, client, args, o.allNamespaces, func(r kube.Resource, object *kube.Object) {
-		if removal, err := p.setBrake(cmd, client, r, object, o); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", r.Ref(object), err))
+	err = p.eachRemoval(cmd, client, args, o.allNamespaces, func(item inventory.Item) {
+		if removal, err := p.setSuspend(cmd, client, item, o); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", item.Ref(), err))
 		} else {
 			removals = append(removals, removal)
 		}
 	})
-	if errs = append(errs, err); o.output.isData() {
+	errs = append(errs, err)
+	if o.output.isData() {
 		errs = append(errs, p.printData(o.output, listOf(removals...)))
 	}
-	if err = errors.Join(errs...); err == nil && len(removals) == 0 {
+	err = errors.Join(errs...)
+	if err == nil && len(removals) == 0 {
 		p.log.linef("There are no removals here; -A looks in every namespace.")
 	}
 	return err
 }
 
 // eachRemoval visits the removal that args name or, with none, all.
-func (p *plugin) eachRemoval(cmd *cobra.Command, client *kube.Client, args []string, allNamespaces bool, visit func(kube.Resource, *kube.Object)) error {
+func (p *plugin) eachRemoval(cmd *cobra.Command, client *kube.Client, args []string, all bool, visit func(inventory.Item)) error {
 	if len(args) > 0 {
 		r, o, err := p.getRemoval(cmd, client, args)
 		if err == nil {
-			visit(r, o)
+			visit(inventory.Item{Resource: &r, Object: o})
 		}
 		return err
 	}
-	namespace, err := p.namespace(allNamespaces)
+	namespace, err := p.namespace(all)
 	if err != nil {
 		return err
 	}
 	kinds, err := removalKinds(cmd, client)
 	for _, r := range kinds {
 		_, listErr := client.List(cmd.Context(), kube.Query{Resource: r, Namespace: namespace, Detail: withBody}, func(o *kube.Object) bool {
-			visit(r, o)
+			visit(inventory.Item{Resource: &r, Object: o})
 			return cmd.Context().Err() == nil
 		})
 		err = errors.Join(err, listErr)
@@ -115,29 +123,39 @@ func (p *plugin) eachRemoval(cmd *cobra.Command, client *kube.Client, args []str
 	return err
 }
 
-func (p *plugin) setBrake(cmd *cobra.Command, client *kube.Client, r kube.Resource, object *kube.Object, o brakeOptions) (v1alpha1.Removal, error) {
-	before, err := decodeRemoval(r, object)
+// patch sets spec.suspend by an apply, so that suspendManager is among its owners even if it was set already. resume --all
+// gives up only that share, and resume with a name unsets the field whoever set it.
+func (o suspendOptions) patch(ref v1alpha1.ObjectReference) (types.PatchType, []byte) {
+	spec := ""
+	if o.suspend {
+		spec = `,"spec":{"suspend":true}`
+	} else if !o.all {
+		return types.MergePatchType, []byte(`{"spec":{"suspend":null}}`)
+	}
+	const apply = `{"apiVersion":%q,"kind":%q,"metadata":{"name":%q}%s}`
+	return types.ApplyYAMLPatchType, fmt.Appendf(nil, apply, ref.APIVersion, ref.Kind, ref.Name, spec)
+}
+
+func (p *plugin) setSuspend(cmd *cobra.Command, client *kube.Client, item inventory.Item, o suspendOptions) (v1alpha1.Removal, error) {
+	before, err := decodeRemoval(*item.Resource, item.Object)
 	if err != nil {
 		return nil, err
 	}
-	brake, was, after := kube.Clear, before.GetCommonSpec().Suspend, before
-	if o.suspend {
-		brake = kube.Hold
-	} else if o.all {
-		brake = kube.Release
-	}
+	was, after := before.GetCommonSpec().Suspend, before
 	if was || o.suspend {
-		if object, err = client.SetBrake(cmd.Context(), r, object, brake); err != nil {
-			return nil, err
+		how, patch := o.patch(item.Ref())
+		patched, err := client.PatchAs(cmd.Context(), suspendManager, *item.Resource, item.Object, how, patch)
+		if err == nil {
+			after, err = decodeRemoval(*item.Resource, patched)
 		}
-		if after, err = decodeRemoval(r, object); err != nil {
+		if err != nil {
 			return nil, err
 		}
 	}
 	is := after.GetCommonSpec().Suspend
 	var what string
 	switch {
-	case is != o.suspend && brake != kube.Release:
+	case is != o.suspend && (o.suspend || !o.all):
 		return nil, errors.New("the server accepted the change, but spec.suspend is as it was; look for a mutating webhook or policy")
 	case is != o.suspend:
 		what = "stays suspended by " + words.List(suspendManagers(after)) + "; name it to resume it"
@@ -154,7 +172,7 @@ func (p *plugin) setBrake(cmd *cobra.Command, client *kube.Client, r kube.Resour
 		p.out.linef("%s %s", refOf(after), what)
 	}
 	for _, manager := range suspendManagers(before) {
-		if was != is && manager != kube.SuspendManager {
+		if was != is && manager != suspendManager {
 			p.log.linef("%s %s had set spec.suspend of %s; if it applies a manifest that has the field, its next sync undoes this",
 				yellow("warning:"), manager, refOf(after))
 		}
@@ -165,12 +183,7 @@ func (p *plugin) setBrake(cmd *cobra.Command, client *kube.Client, r kube.Resour
 // suspendManagers returns the field managers that own spec.suspend.
 func suspendManagers(removal v1alpha1.Removal) (managers []string) {
 	for _, entry := range removal.GetManagedFields() {
-		var owned struct {
-			Spec struct {
-				Suspend *struct{} `json:"f:suspend"`
-			} `json:"f:spec"`
-		}
-		if entry.FieldsV1 != nil && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &owned) == nil && owned.Spec.Suspend != nil {
+		if slices.Contains(kube.OwnedBy(entry).Under("spec"), "suspend") {
 			managers = append(managers, entry.Manager)
 		}
 	}

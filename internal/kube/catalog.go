@@ -1,14 +1,76 @@
 package kube
 
 import (
+	"context"
 	"slices"
+	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/restmapper"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/words"
 )
+
+// Catalog is everything that the server offers.
+type Catalog struct {
+	Kinds []Served
+	// Unavailable are the group versions whose kinds the server could not learn.
+	Unavailable []schema.GroupVersion
+}
+
+// Served is one kind that the server offers.
+type Served struct {
+	// Versions has the preferred version first.
+	Versions []Resource
+	Verbs    []string
+	names    metav1.APIResource
+}
 
 // NewServed describes a kind, with its singular name and its short names.
 func NewServed(versions []Resource, verbs []string, singular string, short ...string) Served {
-	return Served{Versions: versions, Verbs: verbs, aliases: append([]string{versions[0].Kind, versions[0].Resource, singular}, short...)}
+	r := versions[0]
+	names := metav1.APIResource{Name: r.Resource, Kind: r.Kind, SingularName: singular}
+	names.ShortNames = append(slices.Clip(short), strings.ToLower(r.Kind)) // The singular need not be the kind.
+	return Served{Versions: versions, Verbs: verbs, names: names}
+}
+
+// Lookup finds a kind by a name as kubectl takes it: pods, po, Pod, deployments.apps or deployments.v1.apps. Where
+// several groups have the name, the server's order decides. A version that is named is the only one returned.
+func (c Catalog) Lookup(typed string) (Served, error) {
+	versioned, plain := schema.ParseResourceArg(strings.ToLower(typed))
+	tries := []schema.GroupVersionResource{plain.WithVersion("")}
+	if versioned != nil {
+		tries = slices.Insert(tries, 0, *versioned)
+	}
+	for _, try := range tries {
+		candidates := c
+		if strings.Contains(typed, ".") {
+			candidates = c.within(try.GroupVersion())
+		}
+		if served, found := candidates.find(try.Resource); found {
+			return served, nil
+		}
+	}
+	for _, gv := range c.Unavailable {
+		if slices.ContainsFunc(tries, func(try schema.GroupVersionResource) bool { return try.Group == gv.Group }) {
+			return Served{}, Failf(v1alpha1.ReasonAPIUnavailable,
+				"the kinds of %s are unknown while APIService %s does not answer; restore its server", gv, APIServiceName(gv))
+		}
+	}
+	var names []string
+	for _, served := range c.Kinds {
+		names = append(names, served.Versions[0].GroupResource().String())
+	}
+	return Served{}, Failf(v1alpha1.ReasonUnknownKind, "the API server has no kind %q; it has %s", typed, words.Nearest(typed, names))
+}
+
+// Lacks reports whether the server was seen to offer a kind, typed in any way, in no version at all.
+func (c Catalog) Lacks(group, kind string) bool {
+	_, found := c.within(schema.GroupVersion{Group: group}).find(kind)
+	return !found && !slices.ContainsFunc(c.Unavailable, func(gv schema.GroupVersion) bool { return gv.Group == group })
 }
 
 // ForOwner finds the kind that an owner reference names: at its version while that is served, or else at another.
@@ -22,7 +84,54 @@ func (c Catalog) ForOwner(apiVersion, kind string) (Resource, bool) {
 	return Resource{}, false
 }
 
-// IsEvent reports whether this is either of the two kinds that Events are served as.
-func (r Resource) IsEvent() bool {
-	return r.Resource == "events" && (r.Group == "" || r.Group == "events.k8s.io")
+// within keeps one group and, if it is given, one version. restmapper would take a group's prefix for the group.
+func (c Catalog) within(gv schema.GroupVersion) (part Catalog) {
+	for _, s := range c.Kinds {
+		s.Versions = slices.DeleteFunc(slices.Clone(s.Versions), func(r Resource) bool {
+			return r.Group != gv.Group || (gv.Version != "" && r.Version != gv.Version)
+		})
+		if len(s.Versions) > 0 {
+			part.Kinds = append(part.Kinds, s)
+		}
+	}
+	return part
+}
+
+// find returns the first kind that has a name.
+func (c Catalog) find(name string) (Served, bool) {
+	ctx, source := context.Background(), discovered{catalog: c} // It sends no request.
+	groups, _ := restmapper.GetAPIGroupResourcesWithContext(ctx, source)
+	mapper := restmapper.NewShortcutExpanderWithContext(restmapper.NewDiscoveryRESTMapperWithContext(groups), source, nil)
+	matches, _ := mapper.ResourcesForWithContext(ctx, schema.GroupVersionResource{Resource: strings.ToLower(name)})
+	for _, s := range c.Kinds {
+		if slices.Contains(matches, s.Versions[0].GroupVersionResource) {
+			return s, true
+		}
+	}
+	return Served{}, false
+}
+
+// discovered gives a catalog to restmapper, which calls only this method.
+type discovered struct {
+	discovery.DiscoveryInterfaceWithContext
+	catalog Catalog
+}
+
+func (d discovered) ServerGroupsAndResourcesWithContext(context.Context) ([]*metav1.APIGroup, []*metav1.APIResourceList, error) {
+	var (
+		groups []*metav1.APIGroup
+		lists  []*metav1.APIResourceList
+	)
+	listOf := map[schema.GroupVersion]*metav1.APIResourceList{}
+	for _, s := range d.catalog.Kinds {
+		gv := s.Versions[0].GroupVersion()
+		if listOf[gv] == nil {
+			listOf[gv] = &metav1.APIResourceList{GroupVersion: gv.String()}
+			version := metav1.GroupVersionForDiscovery{GroupVersion: gv.String(), Version: gv.Version}
+			groups = append(groups, &metav1.APIGroup{Name: gv.Group, Versions: []metav1.GroupVersionForDiscovery{version}})
+			lists = append(lists, listOf[gv])
+		}
+		listOf[gv].APIResources = append(listOf[gv].APIResources, s.names)
+	}
+	return groups, lists, nil
 }

@@ -3,9 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,13 +31,9 @@ func (c *Client) Delete(ctx context.Context, r Resource, o *Object, how v1alpha1
 	if dryRun {
 		options.DryRun = []string{metav1.DryRunAll}
 	}
-	req := objectRequest(http.MethodDelete, "delete", r, o, Detail{}.inJSON())
-	req.contentType = acceptJSON
-	var err error
-	if req.body, err = json.Marshal(options); err != nil {
-		return DeleteReply{}, fmt.Errorf("encoding the request to %s: %w", req, err)
-	}
-	body, err := c.do(ctx, req)
+	req := newRequest("delete", r, o.Key(), Detail{Body: true}) // Only JSON is read here.
+	req.body = encode(options)
+	answer, err := c.do(ctx, req)
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return reply(v1alpha1.ResponseStatus, v1alpha1.OutcomeNotFound), nil
@@ -48,7 +42,7 @@ func (c *Client) Delete(ctx context.Context, r Resource, o *Object, how v1alpha1
 	case err != nil:
 		return DeleteReply{}, err
 	}
-	return DecodeDeleteReply(r, o, body)
+	return DecodeDeleteReply(r, o, answer.Bytes)
 }
 
 // DecodeDeleteReply reads the body of a DELETE that succeeded.
@@ -70,7 +64,7 @@ func DecodeDeleteReply(r Resource, o *Object, body []byte) (DeleteReply, error) 
 		deleted.Confirmed = status.Details != nil && status.Details.UID == o.UID
 		return deleted, nil
 	}
-	after, err := decode(r, Detail{}, body)
+	after, err := decode(r, Detail{}, Encoded{Bytes: body})
 	if err != nil {
 		return DeleteReply{}, err
 	}

@@ -17,23 +17,20 @@ import (
 
 const acceptDiscovery = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
-// Served is one kind that the server offers.
-type Served struct {
-	// Versions has the preferred version first.
-	Versions []Resource
-	Verbs    []string
-	aliases  []string
-}
-
-// Catalog is everything that the server offers.
-type Catalog struct {
-	Kinds []Served
-	// Unavailable are the group versions whose kinds the server could not learn.
-	Unavailable []schema.GroupVersion
-}
+var (
+	// crdVerbs is the order in which the server lists the verbs of a custom resource. Other servers sort theirs.
+	crdVerbs = []string{"delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"}
+	// terminatingCRDVerbs are sorted, and so prove nothing alone.
+	terminatingCRDVerbs = []string{"delete", "deletecollection", "get", "list", "watch"}
+)
 
 // APIServiceName is the name of the APIService that serves a group version.
 func APIServiceName(gv schema.GroupVersion) string { return gv.Version + "." + gv.Group }
+
+// BuiltInGroup reports whether an API group is one of Kubernetes' own.
+func BuiltInGroup(group string) bool {
+	return scheme.Scheme.IsGroupRegistered(group) || group == CRDs.Group || group == APIServices.Group
+}
 
 // Resolve finds a kind, typed in any way that kubectl takes, within one group version.
 func (c *Client) Resolve(ctx context.Context, apiVersion, kind string) (Resource, error) {
@@ -41,98 +38,76 @@ func (c *Client) Resolve(ctx context.Context, apiVersion, kind string) (Resource
 	if err != nil || gv.Version == "" {
 		return Resource{}, Failf(v1alpha1.ReasonInvalidSpec, "target.apiVersion: %q is not a group and version", apiVersion)
 	}
-	body, err := c.do(ctx, request{method: http.MethodGet, resource: Resource{GroupVersionResource: gv.WithResource("")}, accept: acceptJSON})
+	list, err := c.resourcesOf(ctx, gv)
 	if Failed(err, v1alpha1.ReasonUnknownKind) {
-		return Resource{}, c.unknownKind(ctx, gv, kind, nil)
+		list = &metav1.APIResourceList{}
 	} else if err != nil {
 		return Resource{}, err
 	}
-	list, err := unmarshal[metav1.APIResourceList](body)
-	if err != nil {
-		return Resource{}, err
-	}
-	resources := slices.DeleteFunc(list.APIResources, func(r metav1.APIResource) bool { return strings.Contains(r.Name, "/") })
-	// One kind's short name may be another's name, so the closer match is tried first.
-	for _, matches := range []func(metav1.APIResource) bool{
-		func(r metav1.APIResource) bool { return r.Kind == kind },
-		func(r metav1.APIResource) bool { return isAlias(kind, r.Kind, r.Name, r.SingularName) },
-		func(r metav1.APIResource) bool { return isAlias(kind, r.ShortNames...) },
-	} {
-		if i := slices.IndexFunc(resources, matches); i >= 0 {
-			r := resources[i]
-			ending := r.StorageVersionHash != "" && slices.Equal(r.Verbs, endingCRDVerbs)
-			return Resource{gv.WithResource(r.Name), r.Kind, r.Namespaced, aggregated(gv.Group, r.Verbs) && !ending}, nil
+	var siblings Catalog
+	for _, r := range list.APIResources {
+		if strings.Contains(r.Name, "/") {
+			continue
 		}
+		custom := slices.Equal(r.Verbs, crdVerbs) || (r.StorageVersionHash != "" && slices.Equal(r.Verbs, terminatingCRDVerbs))
+		resource := Resource{gv.WithResource(r.Name), r.Kind, r.Namespaced, !custom && !BuiltInGroup(gv.Group)}
+		siblings.Kinds = append(siblings.Kinds, NewServed([]Resource{resource}, r.Verbs, r.SingularName, r.ShortNames...))
 	}
-	return Resource{}, c.unknownKind(ctx, gv, kind, resources)
+	c.markAggregated(ctx, siblings, APIServiceName(gv))
+	if r, exact := siblings.ForOwner(apiVersion, kind); exact { // One kind may be another's plural.
+		return r, nil
+	}
+	if served, found := siblings.find(kind); found {
+		return served.Versions[0], nil
+	}
+	return Resource{}, c.unknownKind(ctx, gv, kind, siblings)
 }
 
-// crdVerbs is the order in which the server lists the verbs of a custom resource. Other servers sort theirs. This
-// tells the two apart without the right to read APIServices, and errs toward taking a kind for aggregated.
-var crdVerbs = []string{"delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"}
-
-// endingCRDVerbs are those of a CRD that is terminating. They are sorted, and so prove nothing alone.
-var endingCRDVerbs = []string{"delete", "deletecollection", "get", "list", "watch"}
-
-func aggregated(group string, verbs []string) bool {
-	return !BuiltInGroup(group) && !slices.Equal(verbs, crdVerbs)
-}
-
-// BuiltInGroup reports whether an API group is one of Kubernetes' own.
-func BuiltInGroup(group string) bool {
-	return scheme.Scheme.IsGroupRegistered(group) || group == CRDs.Group || group == APIServices.Group
-}
-
-// Lacks reports whether the server was seen to offer a kind, typed in any way, in no version at all.
-func (c Catalog) Lacks(group, kind string) bool {
-	return !slices.ContainsFunc(c.Unavailable, func(gv schema.GroupVersion) bool { return gv.Group == group }) &&
-		!slices.ContainsFunc(c.Kinds, func(s Served) bool { return s.Versions[0].Group == group && isAlias(kind, s.aliases...) })
-}
-
-func isAlias(typed string, aliases ...string) bool {
-	return slices.ContainsFunc(aliases, func(alias string) bool { return strings.EqualFold(alias, typed) })
+func (c *Client) resourcesOf(ctx context.Context, gv schema.GroupVersion) (*metav1.APIResourceList, error) {
+	group := Resource{GroupVersionResource: gv.WithResource("")}
+	return fetch[metav1.APIResourceList](ctx, c, request{method: http.MethodGet, resource: group, accept: acceptJSON})
 }
 
 // unknownKind says what is served instead.
-func (c *Client) unknownKind(ctx context.Context, gv schema.GroupVersion, kind string, siblings []metav1.APIResource) error {
+func (c *Client) unknownKind(ctx context.Context, gv schema.GroupVersion, kind string, siblings Catalog) error {
 	var elsewhere, groupVersions, kinds []string
 	catalog, _ := c.Discover(ctx) // Without it the message is only less helpful.
 	for _, served := range catalog.Kinds {
+		_, matches := Catalog{Kinds: []Served{served}}.find(kind)
 		for _, r := range served.Versions {
 			groupVersions = append(groupVersions, r.GroupVersion().String())
-			if isAlias(kind, served.aliases...) {
+			if matches {
 				elsewhere = append(elsewhere, r.GroupVersion().String())
 			}
 		}
 	}
-	for _, r := range siblings {
-		kinds = append(kinds, r.Kind)
+	for _, served := range siblings.Kinds {
+		kinds = append(kinds, served.names.Kind)
 	}
 	hint := "it has " + words.Nearest(kind, kinds)
 	if len(elsewhere) > 0 {
 		hint = "it is served in " + words.List(elsewhere)
-	} else if len(siblings) == 0 {
+	} else if len(kinds) == 0 {
 		hint = "install its CRD, or use one of " + words.Nearest(gv.String(), groupVersions)
 	}
 	return Failf(v1alpha1.ReasonUnknownKind, "the API server has no kind %s in %s; %s", kind, gv, hint)
 }
 
-// Discover reads the whole catalog in two requests. A broken API group is no error; it is listed as unavailable.
+// Discover reads the whole catalog. A broken API group is no error; it is listed as unavailable.
 func (c *Client) Discover(ctx context.Context) (Catalog, error) {
 	var catalog Catalog
 	for _, root := range []string{"/api", "/apis"} {
-		body, err := c.do(ctx, request{method: http.MethodGet, root: root, accept: acceptDiscovery})
+		list, err := fetch[discoveryv2.APIGroupDiscoveryList](ctx, c, request{method: http.MethodGet, root: root, accept: acceptDiscovery})
 		if err != nil {
 			return Catalog{}, err
-		}
-		list, err := unmarshal[discoveryv2.APIGroupDiscoveryList](body)
-		if err != nil || len(list.Items) == 0 {
+		} else if len(list.Items) == 0 {
 			return Catalog{}, errUndecodable
 		}
 		for _, group := range list.Items {
 			catalog.add(group)
 		}
 	}
+	c.markAggregated(ctx, catalog, "")
 	return catalog, nil
 }
 
@@ -148,17 +123,60 @@ func (c *Catalog) add(group discoveryv2.APIGroupDiscovery) {
 			if r.ResponseKind == nil || r.ResponseKind.Kind == "" {
 				continue
 			}
-			resource := Resource{gv.WithResource(r.Resource), r.ResponseKind.Kind, r.Scope == discoveryv2.ScopeNamespace, aggregated(gv.Group, r.Verbs)}
+			aggregated := !BuiltInGroup(gv.Group) && !slices.Equal(r.Verbs, crdVerbs)
+			resource := Resource{gv.WithResource(r.Resource), r.ResponseKind.Kind, r.Scope == discoveryv2.ScopeNamespace, aggregated}
 			if i, known := index[r.Resource]; known {
 				c.Kinds[i].Versions = append(c.Kinds[i].Versions, resource)
 				continue
 			}
 			verbs := r.Verbs
-			if slices.Equal(verbs, endingCRDVerbs) { // Its objects can still be patched, which is how they are freed.
+			if slices.Equal(verbs, terminatingCRDVerbs) { // Its objects can still be patched, which is how they are freed.
 				verbs = append(slices.Clip(verbs), "patch")
 			}
 			index[r.Resource] = len(c.Kinds)
 			c.Kinds = append(c.Kinds, NewServed([]Resource{resource}, verbs, r.SingularResource, r.ShortNames...))
 		}
 	}
+}
+
+// markAggregated lets the APIServices, or the one of a name, say which kinds another server serves. A tenant may not
+// read them, and would get no dry run on any custom resource. So for a tenant a kind stays as discovery marked it:
+// aggregated, unless it has the verbs of a CRD.
+func (c *Client) markAggregated(ctx context.Context, catalog Catalog, name string) {
+	if !slices.ContainsFunc(catalog.Kinds, func(s Served) bool { return !BuiltInGroup(s.Versions[0].Group) }) {
+		return
+	}
+	r := Query{Resource: APIServices, Name: name}.request("list", acceptJSON)
+	r.params.Set("limit", "5000")
+	services, err := fetch[struct {
+		Items []struct {
+			Spec struct {
+				Group   string    `json:"group"`
+				Version string    `json:"version"`
+				Service *struct{} `json:"service"`
+			} `json:"spec"`
+		} `json:"items"`
+	}](ctx, c, r)
+	if err != nil {
+		return
+	}
+	remote := map[schema.GroupVersion]bool{}
+	for _, item := range services.Items {
+		remote[schema.GroupVersion{Group: item.Spec.Group, Version: item.Spec.Version}] = item.Spec.Service != nil
+	}
+	for _, served := range catalog.Kinds {
+		for i, version := range served.Versions {
+			if aggregated, known := remote[version.GroupVersion()]; known {
+				served.Versions[i].Aggregated = aggregated
+			}
+		}
+	}
+}
+
+func fetch[T any](ctx context.Context, c *Client, r request) (*T, error) {
+	reply, err := c.do(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return unmarshal[T](reply.Bytes)
 }

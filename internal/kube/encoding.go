@@ -1,18 +1,17 @@
 package kube
 
 import (
-	"bytes"
 	"errors"
+	"net/http"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/kubernetes/scheme"
 )
 
-const (
-	acceptJSON = runtime.ContentTypeJSON
-	// protobufMagic starts a reply in protobuf. A runtime.Unknown follows, which has the object.
-	protobufMagic = "k8s\x00"
-)
+const acceptJSON = runtime.ContentTypeJSON
 
 // accept is the Accept header for objects, or with the suffix "List" for lists. Protobuf costs both sides a fraction
 // of what JSON does, but only metadata and Secrets have a Go type here. Whole objects in JSON come last, as they are
@@ -31,9 +30,6 @@ func (d Detail) accept(r Resource, suffix string) string {
 	}
 }
 
-// inJSON asks for the same, for a caller that reads the reply itself.
-func (d Detail) inJSON() Detail { return d.With(Detail{Body: true}) }
-
 // errUndecodable stands in for a decoder's own error, which can quote what it read.
 var errUndecodable = errors.New("the API server's reply could not be decoded")
 
@@ -45,19 +41,43 @@ func unmarshal[T any](body []byte) (*T, error) {
 	return into, nil
 }
 
-// unmarshalTyped takes either encoding, as the server chooses among those that are accepted.
-func unmarshalTyped[T any, P interface {
+// Encoded is one object as the server sent it, a Secret's values included.
+type Encoded struct {
+	Bytes []byte
+	// Protobuf is false for JSON. The server chooses among the encodings that are accepted.
+	Protobuf bool
+}
+
+// Decode gives an object its Go type.
+func Decode[T any, P interface {
 	*T
 	Unmarshal([]byte) error
-}](body []byte) (*T, error) {
-	envelope, ok := bytes.CutPrefix(body, []byte(protobufMagic))
-	if !ok {
-		return unmarshal[T](body)
+}](object Encoded) (*T, error) {
+	if !object.Protobuf {
+		return unmarshal[T](object.Bytes)
 	}
-	var unknown runtime.Unknown
 	into := new(T)
-	if unknown.Unmarshal(envelope) != nil || len(unknown.Raw) == 0 || P(into).Unmarshal(unknown.Raw) != nil {
+	if P(into).Unmarshal(object.Bytes) != nil {
 		return nil, errUndecodable
 	}
 	return into, nil
+}
+
+func isProtobuf(reply *http.Response) bool {
+	return strings.HasPrefix(reply.Header.Get("Content-Type"), runtime.ContentTypeProtobuf)
+}
+
+var envelopes = protobuf.NewSerializer(scheme.Scheme, scheme.Scheme)
+
+// unwrap takes an object out of the envelope that it has in protobuf.
+func unwrap(body []byte, inProtobuf bool) (Encoded, error) {
+	if !inProtobuf {
+		return Encoded{Bytes: body}, nil
+	}
+	var envelope runtime.Unknown
+	_, _, err := envelopes.Decode(body, nil, &envelope)
+	if err != nil || len(envelope.Raw) == 0 {
+		return Encoded{}, errUndecodable
+	}
+	return Encoded{Bytes: envelope.Raw, Protobuf: true}, nil
 }

@@ -32,7 +32,11 @@ var (
 	secretField = regexp.MustCompile(`^(data|type|immutable|metadata(\.[a-zA-Z]+)?)\b`)
 )
 
+// explain says what the error of a request means.
 func (c *Client) explain(r request, err error) error {
+	if _, explained := errors.AsType[*Failure](err); explained || err == nil {
+		return err
+	}
 	statusErr, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok {
 		e := Failf(v1alpha1.ReasonAPIUnavailable, "the API server did not answer a request to %s", r)
@@ -62,7 +66,7 @@ func (c *Client) explain(r request, err error) error {
 	case code == http.StatusForbidden && rbacDenied.MatchString(status.Message):
 		return c.explainForbidden(r, status)
 	case code == http.StatusGone:
-		return errExpired(r)
+		return Failf(v1alpha1.ReasonAPIUnavailable, "the request to %s expired before it was complete", r)
 	case code == http.StatusMethodNotAllowed:
 		return Failf(v1alpha1.ReasonInvalidSpec, "the API server cannot %s: %s", r, quote(r, status))
 	case code == http.StatusUnauthorized && c.account.Name == "":
@@ -129,7 +133,8 @@ func (c *Client) explainForbidden(r request, status metav1.Status) error {
 		return Failf(v1alpha1.ReasonForbidden, "%s may not %s, as it has only the built-in edit role; "+
 			"move the removal to the operator's namespace, or set serviceAccountName to an account with that right", c.account, r)
 	default:
-		return Failf(v1alpha1.ReasonForbidden, "%s may not %s; grant it that right, or set serviceAccountName to an account that has it", c.account, r)
+		return Failf(v1alpha1.ReasonForbidden,
+			"%s may not %s; grant it that right, or set serviceAccountName to an account that has it", c.account, r)
 	}
 }
 
@@ -142,10 +147,6 @@ func explainUnavailable(r request, status metav1.Status) error {
 			Problem: "answers 503", Cure: "if it is an aggregated API, restore its server"})
 	}
 	return e
-}
-
-func errExpired(r request) error {
-	return Failf(v1alpha1.ReasonAPIUnavailable, "the request to %s expired before it was complete", r)
 }
 
 // quote returns the server's own words, unless they concern a Secret.

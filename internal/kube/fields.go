@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -136,7 +137,7 @@ func (o *Object) addShape(r Resource, meta *metav1.ObjectMeta, body []byte) erro
 		shape.Immutable = configMap.Immutable != nil && *configMap.Immutable
 	}
 	if annotation := meta.Annotations[corev1.LastAppliedConfigAnnotation]; annotation != "" {
-		_, err := cutFields(r, annotation, func(f Field) bool {
+		_, err := cutFields(r, annotation, func(f Field, _ []byte) bool {
 			shape.Applied = append(shape.Applied, f)
 			return false
 		})
@@ -147,7 +148,7 @@ func (o *Object) addShape(r Resource, meta *metav1.ObjectMeta, body []byte) erro
 		shape.Managers = append(shape.Managers, intern(entry.Manager))
 	}
 	for _, entry := range meta.ManagedFields {
-		if set := o.fieldsSet(entry.FieldsV1); len(set) > 0 {
+		if set := o.fieldsSet(OwnedBy(entry)); len(set) > 0 {
 			applies := entry.Operation == metav1.ManagedFieldsOperationApply
 			o.Writers = append(o.Writers, Writer{Manager: intern(entry.Manager), Applies: applies, Set: set})
 		}
@@ -164,35 +165,18 @@ func keysOf[V string | []byte | json.RawMessage](values map[string]V) []string {
 }
 
 // fieldsSet names the fields that one field manager owns.
-func (o *Object) fieldsSet(fields *metav1.FieldsV1) []string {
-	type members map[string]struct{}
-	var owned struct {
-		Metadata struct {
-			Labels      members `json:"f:labels"`
-			Annotations members `json:"f:annotations"`
-			Owners      members `json:"f:ownerReferences"`
-		} `json:"f:metadata"`
-		Spec struct {
-			Taints members `json:"f:taints"`
-		} `json:"f:spec"`
-		Data       members `json:"f:data"`
-		BinaryData members `json:"f:binaryData"`
+func (o *Object) fieldsSet(owned Owned) (names []string) {
+	keys := map[FieldType][]string{
+		LabelField:      owned.Under("metadata", "labels"),
+		AnnotationField: owned.Under("metadata", "annotations"),
+		OwnerField:      owned.Under("metadata", "ownerReferences"),
+		KeyField:        append(owned.Under("data"), owned.Under("binaryData")...),
 	}
-	if fields == nil || json.Unmarshal(fields.GetRawBytes(), &owned) != nil {
-		return nil
+	if slices.Contains(owned.Under("spec"), "taints") { // The list has one owner as a whole.
+		keys[TaintField] = o.Shape.Taints
 	}
-	has := func(set members, member string) bool {
-		_, ok := set[member]
-		return ok
-	}
-	var names []string
 	for _, f := range o.Fields() {
-		member := "f:" + f.Name
-		if (f.Type == LabelField && has(owned.Metadata.Labels, member)) ||
-			(f.Type == AnnotationField && has(owned.Metadata.Annotations, member)) ||
-			(f.Type == KeyField && (has(owned.Data, member) || has(owned.BinaryData, member))) ||
-			(f.Type == OwnerField && has(owned.Metadata.Owners, `k:{"uid":"`+string(f.UID)+`"}`)) ||
-			(f.Type == TaintField && owned.Spec.Taints != nil) { // The list has one owner as a whole.
+		if slices.Contains(keys[f.Type], cmp.Or(string(f.UID), f.Name)) {
 			names = append(names, intern(f.String()))
 		}
 	}

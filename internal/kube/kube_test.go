@@ -4,14 +4,10 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"sync/atomic"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -33,7 +29,7 @@ var _ = Describe("A Secret that has been read", func() {
 		Expect(err).NotTo(HaveOccurred())
 		var o *Object
 		for _, detail := range []Detail{{}, {Body: true}, {Full: true}, {Full: true, Body: true}} {
-			o, err = decode(Secrets, detail, body)
+			o, err = decode(Secrets, detail, Encoded{Bytes: body})
 			Expect(err).NotTo(HaveOccurred())
 			Expect(fmt.Sprintf("%+v %+v %s", o, o.Secret, o.Body)).NotTo(Or(ContainSubstring(value), ContainSubstring(base64.StdEncoding.EncodeToString([]byte(value)))))
 		}
@@ -44,7 +40,7 @@ var _ = Describe("A Secret that has been read", func() {
 	})
 
 	It("is not quoted when it cannot be decoded", func() {
-		_, err := decode(Secrets, Detail{Full: true}, []byte(`{"metadata":{"creationTimestamp":"`+value+`"}}`))
+		_, err := decode(Secrets, Detail{Full: true}, Encoded{Bytes: []byte(`{"metadata":{"creationTimestamp":"` + value + `"}}`)})
 		Expect(err).To(BeIdenticalTo(errUndecodable))
 	})
 })
@@ -80,60 +76,5 @@ func FuzzDeleteReply(f *testing.F) {
 			g.Expect(fields).To(HaveKey("details"))
 			g.Expect(reply.Deletion).To(Equal(v1alpha1.Deletion{Response: v1alpha1.ResponseStatus, Outcome: v1alpha1.OutcomeDeleted}))
 		}
-	})
-}
-
-// TestLimiter runs on synctest's clock, so it waits for no real time.
-func TestLimiter(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := NewWithT(t)
-		l, hang := newLimiter(2), make(chan struct{})
-		flood := func(namespace string) *atomic.Int32 {
-			var inFlight atomic.Int32
-			for range 20 {
-				go func() {
-					release, err := l.acquire(t.Context(), semaphore.NewWeighted(1), l.tenantOf(Account{Namespace: namespace}))
-					g.Expect(err).NotTo(HaveOccurred())
-					inFlight.Add(1)
-					<-hang
-					release()
-				}()
-			}
-			synctest.Wait()
-			return &inFlight
-		}
-		first := flood("a")
-		g.Expect(first.Load()).To(BeEquivalentTo(2))
-		time.Sleep(time.Minute)
-		second := flood("b")
-		g.Expect(second.Load()).To(BeEquivalentTo(2), "one tenant's hanging requests leave the active slots free")
-		time.Sleep(time.Minute)
-		g.Expect(first.Load()+second.Load()).To(BeEquivalentTo(2+2*overdueFactor), "requests that hang make room, up to a bound")
-		close(hang)
-		synctest.Wait()
-		g.Expect(l.active.TryAcquire(2) && l.overdue.TryAcquire(2*overdueFactor)).To(BeTrue(), "every slot is given back")
-	})
-}
-
-func TestTheRemovalsOfATenantTakeTurns(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := NewWithT(t)
-		connector := &Connector{limiter: newLimiter(2)}
-		take := func(namespace string) (end func(), waited time.Duration) {
-			began := time.Now()
-			end = connector.As(Account{Namespace: namespace}, "").TakeTurn(t.Context())
-			return end, time.Since(began)
-		}
-		endFirst, _ := take("a")
-		endOther, waited := take("b")
-		g.Expect(waited).To(BeZero(), "another tenant has a turn of its own")
-		endOther()
-		endSecond, waited := take("a")
-		g.Expect(waited).To(Equal(longestTurn), "a turn that is held too long passes on")
-		endFirst()
-		time.AfterFunc(time.Millisecond, endSecond)
-		endThird, waited := take("a")
-		g.Expect(waited).To(Equal(time.Millisecond), "a turn passes on when it ends, and only once")
-		endThird()
 	})
 }

@@ -1,13 +1,15 @@
 package kube
 
 import (
+	"bufio"
 	"context"
+	"encoding/json"
 	"io"
 	"maps"
+	"net/http"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"excise.dev/excise/api/v1alpha1"
 )
@@ -44,8 +46,8 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*Object) bool) (s
 	}
 }
 
-// pages is List for the objects as they were sent.
-func (c *Client) pages(ctx context.Context, q Query, visit func(item []byte) (more bool, err error)) error {
+// ListEncoded is List for the objects as they were sent, a Secret's values included.
+func (c *Client) ListEncoded(ctx context.Context, q Query, visit func(Encoded) (more bool, err error)) error {
 	for p := (pager{client: c, query: q}); ; {
 		items, err := p.next(ctx)
 		for _, item := range items {
@@ -69,21 +71,21 @@ type pager struct {
 }
 
 func (p *pager) nextObjects(ctx context.Context) ([]*Object, error) {
-	if waiting := p.client.tenant.pages; p.query.Detail.Predicate != nil {
-		if err := waiting.Acquire(ctx, 1); err != nil {
+	if p.query.Detail.Predicate != nil {
+		if err := p.client.Pages.Acquire(ctx, 1); err != nil {
 			return nil, err
 		}
-		defer waiting.Release(1)
+		defer p.client.Pages.Release(1)
 	}
 	items, err := p.next(ctx)
 	objects := make([]*Object, len(items))
 	for i := 0; i < len(items) && err == nil; i++ {
-		objects[i], err = p.client.decodeInTurn(ctx, p.query.Resource, p.query.Detail, items[i])
+		objects[i], err = p.client.decodeFairly(ctx, p.query.Resource, p.query.Detail, items[i])
 	}
 	return objects, err
 }
 
-func (p *pager) next(ctx context.Context) ([][]byte, error) {
+func (p *pager) next(ctx context.Context) ([]Encoded, error) {
 	if p.limit == 0 {
 		p.limit = p.query.firstPage()
 	}
@@ -92,24 +94,20 @@ func (p *pager) next(ctx context.Context) ([][]byte, error) {
 		r.params.Set("continue", p.last.Continue)
 	}
 	for {
-		got := page{limit: p.limit}
+		var got page
 		r.params.Set("limit", strconv.Itoa(p.limit))
-		err := p.client.send(ctx, r, func(ctx context.Context, req *rest.Request) error {
-			body, err := req.Stream(ctx)
-			if err != nil {
-				return err
+		err := p.client.send(ctx, r, func(reply *http.Response) error {
+			got = page{limit: p.limit}
+			body := io.LimitReader(reply.Body, maxPageBytes)
+			if isProtobuf(reply) {
+				return got.readProtobuf(bufio.NewReader(body))
 			}
-			defer body.Close()
-			return got.read(io.LimitReader(body, maxPageBytes))
+			return got.readJSON(json.NewDecoder(body))
 		})
-		if err == nil {
-			p.client.connector.listWorked.Store(true)
-		} else {
-			p.client.connector.listFailed.Store(true)
-		}
 		switch {
 		case err != nil && got.bytes > maxPageBytes-pageBytes:
-			return nil, Failf(v1alpha1.ReasonTooLarge, "the reply to %s is not in pages, and is over %d MiB; select fewer objects", r, maxPageBytes>>20)
+			return nil, Failf(v1alpha1.ReasonTooLarge,
+				"the reply to %s is not in pages, and is over %d MiB; select fewer objects", r, maxPageBytes>>20)
 		case err != nil:
 			return nil, err
 		case got.cut:

@@ -11,6 +11,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/client-go/rest"
 )
@@ -27,7 +28,7 @@ func inJSON(list *metav1.PartialObjectMetadataList) string {
 	return fmt.Sprintf(`{"kind":"List","items":%s,"metadata":{"continue":%q}}`, items, list.Continue)
 }
 
-var _ = DescribeTableSubtree("A list", func(encode func(*metav1.PartialObjectMetadataList) string) {
+var _ = DescribeTableSubtree("A list", func(contentType string, encode func(*metav1.PartialObjectMetadataList) string) {
 	// list serves objects of these sizes, and returns the names that were visited and the limits that were asked for.
 	list := func(sizes []int, honoursLimit bool, mangle func(string) string) (names []string, limits []int, err error) {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -43,6 +44,7 @@ var _ = DescribeTableSubtree("A list", func(encode func(*metav1.PartialObjectMet
 					ObjectMeta: metav1.ObjectMeta{Name: strconv.Itoa(i), Annotations: map[string]string{"a": strings.Repeat("x", sizes[i])}},
 				})
 			}
+			w.Header().Set("Content-Type", contentType)
 			_, _ = fmt.Fprint(w, mangle(encode(reply)))
 		}))
 		defer server.Close()
@@ -82,4 +84,4 @@ var _ = DescribeTableSubtree("A list", func(encode func(*metav1.PartialObjectMet
 			Expect(names).To(BeEmpty())
 		}
 	})
-}, Entry("in JSON", inJSON), Entry("in protobuf", inProtobuf))
+}, Entry("in JSON", runtime.ContentTypeJSON, inJSON), Entry("in protobuf", runtime.ContentTypeProtobuf, inProtobuf))

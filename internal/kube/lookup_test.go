@@ -10,11 +10,12 @@ import (
 
 func TestLookupTakesNamesAsKubectlDoes(t *testing.T) {
 	serve := func(group, plural string, versions []string, aliases ...string) Served {
-		served := Served{aliases: aliases}
+		var served Served
 		for _, version := range versions {
-			served.Versions = append(served.Versions, Resource{GroupVersionResource: schema.GroupVersionResource{Group: group, Version: version, Resource: plural}})
+			gv := schema.GroupVersion{Group: group, Version: version}
+			served.Versions = append(served.Versions, Resource{GroupVersionResource: gv.WithResource(plural), Kind: aliases[0]})
 		}
-		return served
+		return NewServed(served.Versions, nil, aliases[2], aliases[3:]...)
 	}
 	catalog := Catalog{Unavailable: []schema.GroupVersion{{Group: "metrics.k8s.io", Version: "v1beta1"}}, Kinds: []Served{
 		serve("", "pods", []string{"v1"}, "Pod", "pods", "pod", "po"),
@@ -34,6 +35,7 @@ func TestLookupTakesNamesAsKubectlDoes(t *testing.T) {
 	}
 	for typed, want := range map[string]v1alpha1.Reason{
 		"": v1alpha1.ReasonUnknownKind, "pods.apps": v1alpha1.ReasonUnknownKind, "services.v3.serving.example.com": v1alpha1.ReasonUnknownKind,
+		"services.serving": v1alpha1.ReasonUnknownKind, "podlists": v1alpha1.ReasonUnknownKind,
 		"pods.metrics.k8s.io": v1alpha1.ReasonAPIUnavailable,
 	} {
 		if _, err := catalog.Lookup(typed); !Failed(err, want) {

@@ -3,8 +3,6 @@ package kube
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +30,8 @@ type Detail struct {
 // With returns the detail that serves both.
 func (d Detail) With(other Detail) Detail {
 	return Detail{
-		Full: d.Full || other.Full, Body: d.Body || other.Body, Fields: d.Fields || other.Fields, Predicate: cmp.Or(d.Predicate, other.Predicate),
+		Full: d.Full || other.Full, Body: d.Body || other.Body, Fields: d.Fields || other.Fields,
+		Predicate: cmp.Or(d.Predicate, other.Predicate),
 	}
 }
 
@@ -95,7 +94,8 @@ func (o *Object) Controller() *metav1.OwnerReference {
 // and a Job takes its finalizer off a Pod that it has counted as finished.
 func (o *Object) Replacer() *metav1.OwnerReference {
 	owner := o.Controller()
-	if owner != nil && strings.HasPrefix(owner.APIVersion, batchv1.GroupName+"/") && !slices.Contains(o.Finalizers, batchv1.JobTrackingFinalizer) {
+	ofBatch := owner != nil && strings.HasPrefix(owner.APIVersion, batchv1.GroupName+"/")
+	if ofBatch && !slices.Contains(o.Finalizers, batchv1.JobTrackingFinalizer) {
 		return nil
 	}
 	return owner
@@ -127,9 +127,9 @@ func Older(a, b string) bool {
 // BodyAs decodes an object that was read with Detail.Body.
 func BodyAs[T any](o *Object) (*T, error) { return unmarshal[T](o.Body) }
 
-func decode(r Resource, d Detail, body []byte) (*Object, error) {
+func decode(r Resource, d Detail, body Encoded) (*Object, error) {
 	if r.Is(Secrets) {
-		secret, err := unmarshalTyped[corev1.Secret](body)
+		secret, err := Decode[corev1.Secret](body)
 		if err != nil {
 			return nil, err
 		}
@@ -142,19 +142,19 @@ func decode(r Resource, d Detail, body []byte) (*Object, error) {
 		}
 		return o, err
 	}
-	partial, err := unmarshalTyped[metav1.PartialObjectMetadata](body)
+	partial, err := Decode[metav1.PartialObjectMetadata](body)
 	if err != nil {
 		return nil, err
 	}
 	o := fromMeta(&partial.ObjectMeta, false)
 	if d.Body {
-		o.Body = body
+		o.Body = body.Bytes
 	}
 	if d.Predicate != nil {
-		o.Verdict = d.Predicate.Evaluate(r, body)
+		o.Verdict = d.Predicate.Evaluate(r, body.Bytes)
 	}
 	if d.Fields {
-		err = o.addShape(r, &partial.ObjectMeta, body)
+		err = o.addShape(r, &partial.ObjectMeta, body.Bytes)
 	}
 	return o, err
 }
@@ -176,7 +176,7 @@ func fromMeta(meta *metav1.ObjectMeta, withKeys bool) *Object {
 		o.GraceSeconds = *meta.DeletionGracePeriodSeconds
 	}
 	for _, entry := range meta.ManagedFields {
-		if set := namesSet(entry.FieldsV1, withKeys); len(set) > 0 || entry.Subresource == "" {
+		if set := namesSet(entry, withKeys); len(set) > 0 || entry.Subresource == "" {
 			applies := entry.Operation == metav1.ManagedFieldsOperationApply
 			o.Writers = append(o.Writers, Writer{Manager: intern(entry.Manager), Applies: applies, Set: set})
 		}
@@ -185,36 +185,15 @@ func fromMeta(meta *metav1.ObjectMeta, withKeys bool) *Object {
 }
 
 // namesSet returns the finalizers, and if asked the Secret keys, that one field manager owns.
-func namesSet(fields *metav1.FieldsV1, withKeys bool) []string {
-	if fields == nil {
+func namesSet(entry metav1.ManagedFieldsEntry, withKeys bool) []string {
+	// Most entries own no finalizer, and a list of every kind has no time to parse them.
+	if entry.FieldsV1 == nil || (!withKeys && !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:finalizers"`))) {
 		return nil
 	}
-	raw := fields.GetRawBytes()
-	if !withKeys && !bytes.Contains(raw, []byte(`"f:finalizers"`)) {
-		return nil
-	}
-	var owned struct {
-		Metadata struct {
-			Finalizers map[string]struct{} `json:"f:finalizers"`
-		} `json:"f:metadata"`
-		Data       map[string]struct{} `json:"f:data"`
-		StringData map[string]struct{} `json:"f:stringData"`
-	}
-	if json.Unmarshal(raw, &owned) != nil {
-		return nil
-	}
-	var names []string
-	for element := range owned.Metadata.Finalizers {
-		if quoted, ok := strings.CutPrefix(element, "v:"); ok {
-			names = append(names, intern(strings.Trim(quoted, `"`)))
-		}
-	}
+	owned := OwnedBy(entry)
+	names := owned.Under("metadata", "finalizers")
 	if withKeys {
-		for _, element := range slices.AppendSeq(slices.Collect(maps.Keys(owned.Data)), maps.Keys(owned.StringData)) {
-			if key, ok := strings.CutPrefix(element, "f:"); ok {
-				names = append(names, intern(key))
-			}
-		}
+		names = slices.Concat(names, owned.Under("data"), owned.Under("stringData"))
 	}
 	return names
 }

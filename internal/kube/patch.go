@@ -3,9 +3,6 @@ package kube
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -89,8 +86,8 @@ func (p Patch) replace(path, value string) Patch {
 	return append(p, operation{Op: "replace", Path: path, Value: encode(value)})
 }
 
-func encode[T string | map[string]string](value T) json.RawMessage {
-	raw, _ := json.Marshal(value) //nolint:errchkjson // Strings always encode.
+func encode[T string | map[string]string | Patch | *corev1.Namespace | metav1.DeleteOptions](value T) json.RawMessage {
+	raw, _ := json.Marshal(value) //nolint:errchkjson // These types always encode.
 	return raw
 }
 
@@ -98,9 +95,20 @@ var escape = strings.NewReplacer("~", "~0", "/", "~1").Replace
 
 // Patch sends a patch and returns the object in the reply.
 func (c *Client) Patch(ctx context.Context, r Resource, o *Object, patch Patch, d Detail, dryRun bool) (*Object, error) {
-	req := objectRequest(http.MethodPatch, "patch", r, o, d)
+	req := newRequest("patch", r, o.Key(), d)
 	req.contentType = string(types.JSONPatchType)
-	return write(ctx, c, req, patch, d, dryRun)
+	return c.writeObject(ctx, req, encode(patch), d, dryRun)
+}
+
+// PatchAs sends a patch under another field manager, and returns the object with its body. An apply is forced.
+func (c *Client) PatchAs(ctx context.Context, manager string, r Resource, o *Object, how types.PatchType, patch []byte) (*Object, error) {
+	req := newRequest("patch", r, o.Key(), whole)
+	req.contentType = string(how)
+	req.params.Set("fieldManager", manager)
+	if how == types.ApplyYAMLPatchType {
+		req.params.Set("force", "true")
+	}
+	return c.writeObject(ctx, req, patch, whole, false)
 }
 
 // Finalize takes names off a Namespace's spec.finalizers, which only a PUT to /finalize changes. That PUT also
@@ -114,9 +122,9 @@ func (c *Client) Finalize(ctx context.Context, o *Object, names []string, d Deta
 	namespace.Spec.Finalizers = slices.DeleteFunc(namespace.Spec.Finalizers, func(name corev1.FinalizerName) bool {
 		return slices.Contains(names, string(name))
 	})
-	req := objectRequest(http.MethodPut, "update", Namespaces, o, d)
-	req.subresource, req.contentType = "finalize", acceptJSON
-	return write(ctx, c, req, namespace, d, dryRun)
+	req := newRequest("update", Namespaces, o.Key(), d)
+	req.subresource = "finalize"
+	return c.writeObject(ctx, req, encode(namespace), d, dryRun)
 }
 
 // SpecFinalizers returns the second list of finalizers that a Namespace has, if its body was read.
@@ -140,16 +148,8 @@ func AllFinalizers(r Resource, o *Object) []string {
 	return slices.Concat(o.Finalizers, SpecFinalizers(r, o))
 }
 
-func write[T Patch | *corev1.Namespace](ctx context.Context, c *Client, req request, body T, d Detail, dryRun bool) (*Object, error) {
-	var err error
-	if req.body, err = json.Marshal(body); err != nil {
-		return nil, fmt.Errorf("encoding the request to %s: %w", req, err)
-	}
-	req.params = url.Values{"fieldManager": {FieldManager}}
-	if dryRun {
-		req.params.Set("dryRun", metav1.DryRunAll)
-	}
-	reply, err := c.do(ctx, req)
+func (c *Client) writeObject(ctx context.Context, req request, body []byte, d Detail, dryRun bool) (*Object, error) {
+	reply, err := c.write(ctx, req, body, dryRun)
 	if err != nil {
 		return nil, err
 	}

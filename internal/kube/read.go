@@ -2,8 +2,6 @@ package kube
 
 import (
 	"context"
-	"net/http"
-	"net/url"
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
@@ -25,10 +23,8 @@ type Query struct {
 }
 
 func (q Query) request(verb, accept string) request {
-	r := request{
-		method: http.MethodGet, verb: verb, resource: q.Resource, namespace: q.Namespace,
-		accept: accept, params: url.Values{},
-	}
+	r := newRequest(verb, q.Resource, types.NamespacedName{Namespace: q.Namespace}, q.Detail)
+	r.accept = accept
 	if q.Name != "" {
 		r.params.Set("fieldSelector", fields.OneTermEqualSelector("metadata.name", q.Name).String())
 	} else if q.Fields != "" {
@@ -52,20 +48,20 @@ func (q Query) firstPage() int {
 
 // Get reads one object.
 func (c *Client) Get(ctx context.Context, r Resource, key types.NamespacedName, d Detail) (*Object, error) {
-	body, err := c.do(ctx, objectRequest(http.MethodGet, "get", r, &Object{Namespace: key.Namespace, Name: key.Name}, d))
+	body, err := c.do(ctx, newRequest("get", r, key, d))
 	if err != nil {
 		return nil, err
 	}
-	return c.decodeInTurn(ctx, r, d, body)
+	return c.decodeFairly(ctx, r, d, body)
 }
 
-// decodeInTurn waits for the tenant's turn if there is a predicate, which can be costly.
-func (c *Client) decodeInTurn(ctx context.Context, r Resource, d Detail, body []byte) (*Object, error) {
+// decodeFairly runs one predicate of a tenant at a time, since one can be costly.
+func (c *Client) decodeFairly(ctx context.Context, r Resource, d Detail, body Encoded) (*Object, error) {
 	if d.Predicate != nil {
-		if err := c.tenant.judging.Acquire(ctx, 1); err != nil {
+		if err := c.Predicates.Acquire(ctx, 1); err != nil {
 			return nil, err
 		}
-		defer c.tenant.judging.Release(1)
+		defer c.Predicates.Release(1)
 	}
 	return decode(r, d, body)
 }

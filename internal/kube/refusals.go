@@ -25,7 +25,8 @@ const (
 var (
 	webhookDenied = regexp.MustCompile(`^admission webhook "([^"]+)" denied the request`)
 	webhookFailed = regexp.MustCompile(`^Internal error occurred: failed calling webhook "([^"]+)"`)
-	policyDenied  = regexp.MustCompile(`^(?:\S+ (?:"[^"]*" )?is forbidden: )?(ValidatingAdmissionPolicy|policy) ['"]([^'"]+)['"](?: with binding '([^']+)')? denied request`)
+	policyDenied  = regexp.MustCompile(`^(?:\S+ (?:"[^"]*" )?is forbidden: )?` +
+		`(ValidatingAdmissionPolicy|policy) ['"]([^'"]+)['"](?: with binding '([^']+)')? denied request`)
 )
 
 // What storage reports comes with code 500 and no reason, like a passing fault, so it too is told by its words.
@@ -113,7 +114,8 @@ func explainStorage(r request, status metav1.Status) *Failure {
 		object.Problem = "it can no longer be decrypted"
 		object.Cure = "put its key back into the API server's EncryptionConfiguration or, if that is lost, delete the object from etcd"
 		return unreadable(r.String(), object)
-	case r.name != "" && r.method != http.MethodGet && (tooLarge.MatchString(status.Message) || status.Code == http.StatusRequestEntityTooLarge):
+	case r.name == "" || r.method == http.MethodGet:
+	case tooLarge.MatchString(status.Message) || status.Code == http.StatusRequestEntityTooLarge:
 		object.Problem, object.Cure = "it is too large to be written again", "patch a large field or annotation out of it first"
 		return Failf(v1alpha1.ReasonTooLarge, "the API server cannot %s: %s", r, object.Message()).Because(object)
 	}
@@ -132,7 +134,8 @@ func Reported(message string, hidden []Resource) []*Failure {
 		if m := versionGone.FindStringSubmatch(message); m != nil && m[1] == r.Group && alone {
 			failures = append(failures, versionFailure(r, m[2], "empty the namespace"))
 		}
-		if slices.ContainsFunc(conversionFailed.FindAllStringSubmatch(message, -1), func(m []string) bool { return m[1] == r.Group && m[2] == r.Kind }) {
+		names := func(m []string) bool { return m[1] == r.Group && m[2] == r.Kind }
+		if slices.ContainsFunc(conversionFailed.FindAllStringSubmatch(message, -1), names) {
 			failures = append(failures, conversionFailure(r, said))
 		}
 	}

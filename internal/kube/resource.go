@@ -63,7 +63,8 @@ var (
 const admission = "admissionregistration.k8s.io"
 
 func builtIn(group, plural, kind string, namespaced bool) Resource {
-	return Resource{GroupVersionResource: schema.GroupVersionResource{Group: group, Version: "v1", Resource: plural}, Kind: kind, Namespaced: namespaced}
+	gvr := schema.GroupVersionResource{Group: group, Version: "v1", Resource: plural}
+	return Resource{GroupVersionResource: gvr, Kind: kind, Namespaced: namespaced}
 }
 
 // Unresolved returns a kind of which only the name is known. No request can be made for it.
@@ -79,6 +80,11 @@ func (r Resource) Is(other Resource) bool {
 // IsNamespace reports whether objects of this kind are Namespaces. OpenShift serves each as a Project too.
 func (r Resource) IsNamespace() bool {
 	return (r.Group == "" && r.Kind == Namespaces.Kind) || (r.Group == "project.openshift.io" && r.Kind == "Project")
+}
+
+// IsEvent reports whether this is either of the two kinds that Events are served as.
+func (r Resource) IsEvent() bool {
+	return r.Resource == "events" && (r.Group == "" || r.Group == "events.k8s.io")
 }
 
 // IsContainer reports whether objects of this kind hold other objects.

@@ -1,25 +1,20 @@
 package kube
 
 import (
-	"compress/gzip"
-	"context"
-	"encoding/base64"
+	"bytes"
 	"encoding/json"
-	"io"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"excise.dev/excise/internal/needle"
 )
 
-const (
-	// shortValue is the length under which a value turns up elsewhere by chance.
-	shortValue = 4
-	// maxUnpacked is twice the most that a Secret's data takes in base64.
-	maxUnpacked = 3 << 20
-)
+// maxUnpacked is twice the most that a Secret's data takes in base64.
+const maxUnpacked = 3 << 20
 
 // SecretShape is all that a decision needs to know of a Secret's contents, without any value.
 type SecretShape struct {
@@ -89,36 +84,41 @@ func shapeOf(secret *corev1.Secret) *SecretShape {
 	if secret.Type == corev1.SecretTypeServiceAccountToken {
 		shape.TokenOf = secret.Annotations[corev1.ServiceAccountNameKey]
 	}
-	var applied map[string][][]byte
+	values := map[string][][]byte{}
 	if annotation := secret.Annotations[corev1.LastAppliedConfigAnnotation]; annotation != "" {
-		if manifest, err := parseLastApplied(annotation); err == nil {
-			applied = manifest.Values()
-		} else {
+		_, err := cutFields(Secrets, annotation, func(f Field, value []byte) bool {
+			if f.Type == KeyField {
+				values[f.Name] = append(values[f.Name], value)
+			}
+			return false
+		})
+		if err != nil {
 			shape.Unreadable = true
+			clear(values)
 		}
 	}
-	annotations := searchable(secret.Annotations)
+	applied := sets.KeySet(values)
+	for name, value := range secret.Data {
+		values[name] = append(values[name], value)
+	}
+	copies := copiesIn(secret.Annotations, values)
 	keysOf := map[string][]string{}
-	add := func(key SecretKey, values [][]byte) {
-		key.CopiedIn = copiesIn(annotations, values)
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		value, inData := secret.Data[name]
+		if !inData {
+			value = slices.Concat(values[name]...)
+		}
+		key := SecretKey{Name: name, InData: inData, Applied: applied.Has(name), Empty: len(value) == 0, CopiedIn: copies[name]}
 		shape.Keys = append(shape.Keys, key)
-		for _, value := range values {
-			if len(value) >= shortValue {
-				keysOf[string(value)] = append(keysOf[string(value)], key.Name)
+		for _, value := range values[name] {
+			if len(value) >= needle.MinBytes {
+				keysOf[string(value)] = append(keysOf[string(value)], name)
 			}
 		}
 	}
-	for name, value := range secret.Data {
-		add(SecretKey{Name: name, InData: true, Applied: applied[name] != nil, Empty: len(value) == 0}, append(applied[name], value))
-	}
-	for name, values := range applied {
-		if _, inData := secret.Data[name]; !inData {
-			add(SecretKey{Name: name, Applied: true, Empty: !slices.ContainsFunc(values, func(v []byte) bool { return len(v) > 0 })}, values)
-		}
-	}
-	slices.SortFunc(shape.Keys, func(a, b SecretKey) int { return strings.Compare(a.Name, b.Name) })
 	for _, names := range keysOf {
-		if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) > 1 {
+		names = slices.Compact(names)
+		if len(names) > 1 {
 			shape.Twins = append(shape.Twins, names)
 		}
 	}
@@ -126,62 +126,28 @@ func shapeOf(secret *corev1.Secret) *SecretShape {
 	return shape
 }
 
-// searchable returns the annotations in which to look for copies. One that is gzip in base64, as Rancher's
-// objectset.rio.cattle.io/applied, is unpacked, up to maxUnpacked bytes for the whole Secret.
-func searchable(annotations map[string]string) map[string]string {
-	texts, room := map[string]string{}, int64(maxUnpacked)
+// copiesIn names, for each key, the annotations other than last-applied that hold one of its values.
+func copiesIn(annotations map[string]string, values map[string][][]byte) map[string][]string {
+	needles, shortest := map[string][]needle.Needle{}, needle.MaxBytes
+	for key, candidates := range values {
+		for _, value := range candidates {
+			needles[key] = append(needles[key], needle.Of(value))
+			shortest = min(shortest, max(len(bytes.TrimSpace(value)), needle.MinBytes))
+		}
+	}
+	copies, unpacker := map[string][]string{}, needle.Unpacker{Room: maxUnpacked}
 	for _, name := range slices.Sorted(maps.Keys(annotations)) {
 		if name == corev1.LastAppliedConfigAnnotation {
 			continue
 		}
-		text := annotations[name]
-		packed := base64.NewDecoder(base64.RawStdEncoding, strings.NewReader(strings.TrimRight(text, "=")))
-		if reader, err := gzip.NewReader(packed); err == nil {
-			unpacked, _ := io.ReadAll(io.LimitReader(reader, room)) // What comes before a fault can still hold a value.
-			room -= int64(len(unpacked))
-			text += "\n" + string(unpacked)
-		}
-		texts[name] = text
-	}
-	return texts
-}
-
-func copiesIn(annotations map[string]string, values [][]byte) []string {
-	var names []string
-	for name, text := range annotations {
-		if slices.ContainsFunc(values, func(value []byte) bool { return holds(text, value) }) {
-			names = append(names, name)
+		for text := range unpacker.Layers([]byte(annotations[name]), shortest) {
+			for key, candidates := range needles {
+				inText := func(n needle.Needle) bool { return n.In(text) }
+				if !slices.Contains(copies[key], name) && slices.ContainsFunc(candidates, inText) {
+					copies[key] = append(copies[key], name)
+				}
+			}
 		}
 	}
-	slices.Sort(names)
-	return names
-}
-
-// holds reports whether text has the value plain, in base64 or escaped for JSON. A very short value turns up in
-// any text by chance, so it counts only when it stands alone or in quotes.
-func holds(text string, value []byte) bool {
-	if len(value) == 0 || len(value) > len(text) {
-		return false
-	}
-	forms := []string{string(value), base64.StdEncoding.EncodeToString(value)}
-	if quoted, err := json.Marshal(string(value)); err == nil {
-		forms = append(forms, string(quoted[1:len(quoted)-1]))
-	}
-	return slices.ContainsFunc(forms, func(form string) bool {
-		if len(value) < shortValue {
-			return text == form || strings.Contains(text, `"`+form+`"`)
-		}
-		return strings.Contains(text, form)
-	})
-}
-
-// CutFromLastApplied extends a patch to take keys out of a Secret's last-applied annotation.
-func (c *Client) CutFromLastApplied(ctx context.Context, o *Object, patch Patch, keys []string) (Patch, error) {
-	return c.editLastApplied(ctx, Secrets, o, patch, func(annotation string) (string, error) {
-		manifest, err := parseLastApplied(annotation)
-		if err != nil {
-			return "", err
-		}
-		return manifest.Cut(keys)
-	})
+	return copies
 }

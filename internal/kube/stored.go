@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -15,11 +14,7 @@ import (
 // StoredVersion returns a kind at the version that etcd holds or, if that is not served, as it was given. Discovery has
 // a hash of that version, so it takes no right to read the CRD.
 func (c *Client) StoredVersion(ctx context.Context, r Resource) (Resource, error) {
-	body, err := c.do(ctx, request{method: http.MethodGet, resource: Resource{GroupVersionResource: r.GroupVersion().WithResource("")}, accept: acceptJSON})
-	if err != nil {
-		return r, err
-	}
-	list, err := unmarshal[metav1.APIResourceList](body)
+	list, err := c.resourcesOf(ctx, r.GroupVersion())
 	if err != nil {
 		return r, err
 	}
@@ -43,9 +38,10 @@ func (c *Client) StoredVersion(ctx context.Context, r Resource) (Resource, error
 
 // MergeStatusRaw is MergeRaw for the status subresource.
 func (c *Client) MergeStatusRaw(ctx context.Context, r Resource, key types.NamespacedName, patch []byte) ([]byte, error) {
-	req := rawRequest(http.MethodPatch, "patch", r, key)
-	req.subresource = "status"
-	return c.writeRaw(ctx, req, string(types.MergePatchType), patch, false)
+	req := newRequest("patch", r, key, whole)
+	req.subresource, req.contentType = "status", string(types.MergePatchType)
+	reply, err := c.write(ctx, req, patch, false)
+	return reply.Bytes, err
 }
 
 // OverQuota reports whether the server said that a ResourceQuota has no room.

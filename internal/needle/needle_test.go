@@ -1,4 +1,4 @@
-package kube
+package needle
 
 import (
 	"bytes"
@@ -21,7 +21,7 @@ func gzipped(text string) string {
 
 func TestAValueIsFoundInEveryFormAndItsNeighbourInNone(t *testing.T) {
 	const value = `p@ss"w<rd??>1`
-	needle, err := NewNeedle([]byte(value + "\n"))
+	needle, err := New([]byte(value + "\n"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -32,16 +32,16 @@ func TestAValueIsFoundInEveryFormAndItsNeighbourInNone(t *testing.T) {
 		v := strings.TrimSuffix(value, "1") + last
 		wrapped := b64(strings.Repeat("x", 50) + v)
 		for text, want := range map[string]Form{
-			v: FormWhole, v + "\n": FormWhole, "user=a password=" + v + " db=b": FormPart,
-			"postgres://a:p%40ss%22w%3Crd%3F%3F%3E" + last + "@db": FormPart, `{"a":"p@ss\"w\u003crd??\u003e` + last + `"}`: FormPart,
-			b64(v): FormEncoded, `{"auth":"` + b64("a:"+v) + `"}`: FormEncoded, `\n` + b64("ab:c"+v): FormEncoded,
-			base64.RawURLEncoding.EncodeToString([]byte(v)) + "xyz": FormEncoded, wrapped[:76] + "\n" + wrapped[76:]: FormEncoded,
-			b64(gzipped(`{"manifest":"data:\n  config: ` + b64(`{"auth":"`+b64("a:"+v)+`"}`) + `\n"}`)): FormEncoded,
+			v: Whole, v + "\n": Whole, "user=a password=" + v + " db=b": Part,
+			"postgres://a:p%40ss%22w%3Crd%3F%3F%3E" + last + "@db": Part, `{"a":"p@ss\"w\u003crd??\u003e` + last + `"}`: Part,
+			b64(v): WholeEncoded, `{"auth":"` + b64("a:"+v) + `"}`: Encoded, `\n` + b64("ab:c"+v): Encoded,
+			base64.RawURLEncoding.EncodeToString([]byte(v)) + "xyz": Encoded, wrapped[:76] + "\n" + wrapped[76:]: Encoded,
+			b64(gzipped(`{"manifest":"data:\n  config: ` + b64(`{"auth":"`+b64("a:"+v)+`"}`) + `\n"}`)): Encoded,
 		} {
 			if last != "1" {
-				want = FormAbsent
+				want = Absent
 			}
-			if s := needle.search(); s.in([]byte(text)) != want || s.cutShort {
+			if u := (&Unpacker{Room: MaxBytes}); needle.Find([]byte(text), u) != want || u.CutShort {
 				t.Errorf("in %q it is not found as form %d", text, want)
 			}
 		}
@@ -49,10 +49,9 @@ func TestAValueIsFoundInEveryFormAndItsNeighbourInNone(t *testing.T) {
 }
 
 func TestUnpackingIsBoundedAndSaysSo(t *testing.T) {
-	needle, _ := NewNeedle([]byte("value"))
-	s := needle.search()
-	s.room = 1 << 16
-	if s.in([]byte(b64(gzipped(strings.Repeat(" ", 1<<17)+"value"+strings.Repeat(" ", 1<<17))))) != FormAbsent || !s.cutShort {
+	needle, _ := New([]byte("value"))
+	u := &Unpacker{Room: 1 << 16}
+	if needle.Find([]byte(b64(gzipped(strings.Repeat(" ", 1<<17)+"value"+strings.Repeat(" ", 1<<17)))), u) != Absent || !u.CutShort {
 		t.Error("the search went past its bound, or did not say that it stopped")
 	}
 }
