@@ -32,7 +32,7 @@ func (u Usage) forKeys(kind string, keys []string, policy v1alpha1.InUsePolicy) 
 		}
 	}
 	if len(needing) > 0 && policy != v1alpha1.InUseRemove {
-		return nil, inUse(fmt.Sprintf("key %q is needed by %s", needing[0].Key, needing[0].By), kind, needing)
+		return nil, u.inUse(fmt.Sprintf("key %q is needed by %s", needing[0].Key, needing[0].By), kind, needing)
 	}
 	return warnings, err
 }
@@ -41,7 +41,7 @@ func (u Usage) forKeys(kind string, keys []string, policy v1alpha1.InUsePolicy) 
 func (u Usage) forEmptied() ([]string, error) {
 	needing := slices.DeleteFunc(slices.Clone(u.Uses), func(use Use) bool { return use.Optional })
 	if len(needing) > 0 {
-		return nil, inUse("it is not deleted, as it is needed by "+needing[0].By.String(), secret, needing)
+		return nil, u.inUse("it is not deleted, as it is needed by "+needing[0].By.String(), secret, needing)
 	}
 	return u.excuse(needForKeys)
 }
@@ -50,7 +50,7 @@ func (u Usage) forEmptied() ([]string, error) {
 func (u Usage) forDelete(kind string, policy v1alpha1.InUsePolicy) ([]string, error) {
 	switch {
 	case len(u.Uses) > 0:
-		return nil, inUse(fmt.Sprintf("it is referred to by %s (%s)", u.Uses[0].By, u.Uses[0].How), kind, u.Uses)
+		return nil, u.inUse(fmt.Sprintf("it is referred to by %s (%s)", u.Uses[0].By, u.Uses[0].How), kind, u.Uses)
 	case policy == "":
 		return u.excuse(needNothing)
 	default:
@@ -72,7 +72,7 @@ func (u Usage) excuse(needed need) ([]string, error) {
 			return nil, gap.Cause
 		case gap.need <= needed:
 			return nil, kube.Failf(v1alpha1.ReasonForbidden,
-				"cannot check who uses it, which ifInUse: Remove would not need: %v", gap.Cause)
+				"cannot check who uses it, which %s would not need: %v", u.override, gap.Cause)
 		default:
 			hidden = append(hidden, gap.Name)
 		}
@@ -87,7 +87,7 @@ func (u Usage) excuse(needed need) ([]string, error) {
 }
 
 // inUse names each user once.
-func inUse(problem, kind string, uses []Use) error {
+func (u Usage) inUse(problem, kind string, uses []Use) error {
 	var blockers []v1alpha1.Blocker
 	named := map[v1alpha1.ObjectReference]bool{}
 	for _, use := range uses {
@@ -101,5 +101,5 @@ func inUse(problem, kind string, uses []Use) error {
 		}
 		named[use.By] = true
 	}
-	return kube.Failf(v1alpha1.ReasonInUse, "%s; %s, or set ifInUse: Remove", problem, uses[0].Remedy).With(blockers...)
+	return kube.Failf(v1alpha1.ReasonInUse, "%s; %s, or set %s", problem, uses[0].Remedy, u.override).With(blockers...)
 }

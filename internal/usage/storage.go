@@ -42,6 +42,7 @@ type storage struct {
 	// err is the first read that failed. No account needs the right for an optional one.
 	err      error
 	optional bool
+	override string
 }
 
 // mount is a scheduled Pod's use of a claim.
@@ -123,7 +124,7 @@ func (s *storage) forFinalizers(r kube.Resource, taking []string, policy v1alpha
 	needed := !s.optional && (slices.Contains(taking, finalizers.ClaimProtection) || slices.Contains(taking, finalizers.VolumeProtection))
 	switch {
 	case len(users) > 0 && refuse:
-		failure := kube.Failf(v1alpha1.ReasonInUse, "it is in use by %s; delete that first, or set ifInUse: Remove", users[0].Ref())
+		failure := kube.Failf(v1alpha1.ReasonInUse, "it is in use by %s; delete that first, or set %s", users[0].Ref(), s.override)
 		for _, user := range users {
 			failure = failure.With(user.Blocker(user.Role + "; " + user.Cure))
 		}
@@ -151,7 +152,7 @@ func (c *Checker) StorageUsers(ctx context.Context, r kube.Resource, o *kube.Obj
 }
 
 func (c *Checker) readStorage(ctx context.Context, r kube.Resource, o *kube.Object, names []string) *storage {
-	s := &storage{}
+	s := &storage{override: c.override()}
 	switch {
 	case len(names) == 0:
 	case r.Is(kube.Claims):

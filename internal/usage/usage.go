@@ -34,7 +34,17 @@ func (c *Checker) UsesOf(ctx context.Context, r kube.Resource, o *kube.Object, s
 		return Usage{}
 	}
 	indexOf := func(kind string) *index { return c.indexOf(ctx, kind, o.Namespace, scope.Strict) }
-	return judge{Scope: scope, indexOf: indexOf}.usageOf(r.Kind, o)
+	usage := judge{Scope: scope, indexOf: indexOf}.usageOf(r.Kind, o)
+	usage.override = c.override()
+	return usage
+}
+
+// override names the flag too for someone at the plugin, who may also be running a manifest.
+func (c *Checker) override() string {
+	if c.reader.Client.Account().Name == "" {
+		return "ifInUse: Remove (--if-in-use Remove)"
+	}
+	return "ifInUse: Remove"
 }
 
 // CheckKeysUnused is for keys that are to leave a Secret or a ConfigMap.

@@ -28,6 +28,8 @@ type Scope struct {
 type Usage struct {
 	Uses      []Use
 	Unchecked []Unchecked
+	// override says how the reader can have the check left out.
+	override string
 }
 
 // Use is one way in which an object that stays refers to another.

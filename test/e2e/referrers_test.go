@@ -32,7 +32,8 @@ var _ = Describe("A referrer", func() {
 
 	It("keeps a Secret from a plain delete, until it is gone", func() {
 		secret, api := Secret(ns, "db", "pw"), deployment("", readsDB)
-		Expect(Excise("delete", "secret/db", "-n", ns, "--yes").Exits(1).Stdout).To(mention("Deployment "+ns+"/api", "env PW"))
+		Expect(Excise("delete", "secret/db", "-n", ns, "--yes").Exits(1).Stdout).
+			To(mention("Deployment "+ns+"/api", "env PW", "--if-in-use Remove"))
 		r := RemoveResources(ns, "target: {apiVersion: v1, kind: Secret, name: db}")
 		Expect(Blockers(r.Stalled("InUse").Only())).To(ConsistOf(HavePrefix("Deployment api:")))
 		Expect(secret.Untouched()).To(BeTrue())
