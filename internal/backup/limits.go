@@ -18,17 +18,21 @@ const (
 // These hold at DefaultMaxSize, and grow with a larger size. A value costs far more memory than it takes bytes.
 const (
 	maxEntries     = 250_000
-	maxEntryValues = 400_000
+	maxEntryValues = 250_000
 	maxValues      = 50_000_000
+	// maxExcess bounds the values, in all, that entries have beyond usualValues. Few real objects have that many.
+	maxExcess = 5_000_000
 )
+
+const usualValues = 10_000
 
 // ErrTooLarge means that a backup is past a limit that a larger size would raise.
 var ErrTooLarge = errors.New("the backup is too large")
 
 // meter holds a backup to its limits, without decoding any of it.
 type meter struct {
-	maxSize                int64
-	bytes, entries, values int64
+	maxSize                        int64
+	bytes, entries, values, excess int64
 }
 
 func (m *meter) scaled(limit int64) int64 {
@@ -43,6 +47,7 @@ func (m *meter) add(entry []byte) error {
 	values, depth := measure(entry)
 	m.bytes += int64(len(entry))
 	m.values += values
+	m.excess += max(0, values-usualValues)
 	m.entries++
 	switch {
 	case m.bytes > m.maxSize:
@@ -53,6 +58,8 @@ func (m *meter) add(entry []byte) error {
 		return fmt.Errorf("%w: entry %d has more than %d JSON values", ErrTooLarge, m.entries, m.scaled(maxEntryValues))
 	case m.values > m.scaled(maxValues):
 		return fmt.Errorf("%w: it has more than %d JSON values", ErrTooLarge, m.scaled(maxValues))
+	case m.excess > m.scaled(maxExcess):
+		return fmt.Errorf("%w: too many of its entries have more than %d JSON values", ErrTooLarge, usualValues)
 	case depth > maxDepth:
 		return damaged("entry %d is nested more than %d deep", m.entries, maxDepth)
 	}

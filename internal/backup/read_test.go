@@ -55,8 +55,9 @@ var _ = Describe("Reading a backup", func() {
 		runtime.ReadMemStats(&after)
 		Expect(after.TotalAlloc - before.TotalAlloc).To(BeNumerically("<", 200<<20))
 	},
-		Entry("100 MB of tiny maps in a few entries", "["+strings.Repeat("{},", 8_000_000)+"{}]\n", 4, "entry 1 has more than 400000 JSON values"),
-		Entry("100 MB of tiny maps in many", "["+strings.Repeat("{},", 100_000)+"{}]\n", 333, "it has more than 50000000 JSON values"),
+		Entry("100 MB of tiny maps in a few entries", "["+strings.Repeat("{},", 8_000_000)+"{}]\n", 4, "entry 1 has more than 250000 JSON values"),
+		Entry("100 MB of tiny maps in many", "["+strings.Repeat("{},", 100_000)+"{}]\n", 333, "too many of its entries have more than"),
+		Entry("the same in very many", "["+strings.Repeat("{},", 4000)+"{}]\n", 8000, "it has more than 50000000 JSON values"),
 		Entry("2 GB of long strings", `"`+strings.Repeat("a", 1_000_000)+"\"\n", 2000, "unpacks to more than 536870912 bytes"),
 		Entry("2 GB in one line", strings.Repeat("a", 1_000_000), 2000, "longer than 32 MiB"),
 		Entry("millions of entries", strings.Repeat(`{"id":"a","void":true}`+"\n", 100_000), 100, "more than 250000 entries"),
