@@ -58,8 +58,11 @@ func (*File) TTL() time.Duration { return v1alpha1.MaxDuration }
 func (f *File) Append(_ context.Context, batch []byte) (string, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err := f.checkInPlace(); err != nil || len(batch) == 0 {
-		return f.file.Name(), err
+	if err := f.checkInPlace(); err != nil {
+		return "", err
+	}
+	if len(batch) == 0 {
+		return f.file.Name(), nil
 	}
 	return f.file.Name(), f.commit(batch)
 }
