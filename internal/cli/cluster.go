@@ -43,7 +43,12 @@ func (p *plugin) newCluster(config func() clientcmd.ClientConfig) *cluster {
 		if p.verbosity >= requestVerbosity {
 			config.Wrap(func(next http.RoundTripper) http.RoundTripper { return requestLogger{next, p.log} })
 		}
-		return kube.NewConnector(config, concurrency)
+		connector, err := kube.NewConnector(config, concurrency)
+		if err != nil {
+			return nil, err
+		}
+		connector.RetryReads = true
+		return connector, nil
 	})
 	return c
 }

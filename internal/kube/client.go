@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -42,10 +43,15 @@ func (a Account) String() string {
 
 // Connector holds the connection and the limit on requests that all accounts share.
 type Connector struct {
+	// RetryReads is for a command, which has no later round in which to make up for a read or dry run that failed in passing.
+	RetryReads bool
+
 	http    *http.Client
 	server  *url.URL
 	limiter *fair.Limiter
 	agent   string
+	// timeout holds for a request unless the configuration has its own.
+	timeout time.Duration
 
 	listWorked, listFailed atomic.Bool
 }
@@ -62,7 +68,8 @@ func NewConnector(config *rest.Config, concurrency int) (*Connector, error) {
 	if err != nil {
 		return nil, fmt.Errorf("preparing the API client: %w", err)
 	}
-	return &Connector{http: client, server: server, limiter: fair.NewLimiter(concurrency), agent: config.UserAgent}, nil
+	limiter := fair.NewLimiter(concurrency)
+	return &Connector{http: client, server: server, limiter: limiter, agent: config.UserAgent, timeout: requestTimeout}, nil
 }
 
 // Client sends requests as one account, within one removal's share.

@@ -32,7 +32,7 @@ func (c *Client) Delete(ctx context.Context, r Resource, o *Object, how v1alpha1
 		options.DryRun = []string{metav1.DryRunAll}
 	}
 	req := newRequest("delete", r, o.Key(), Detail{Body: true}) // Only JSON is read here.
-	req.body = encode(options)
+	req.body, req.dryRun = encode(options), dryRun
 	answer, err := c.do(ctx, req)
 	switch {
 	case errors.Is(err, ErrNotFound):

@@ -32,8 +32,8 @@ var (
 	secretField = regexp.MustCompile(`^(data|type|immutable|metadata(\.[a-zA-Z]+)?)\b`)
 )
 
-// explain says what the error of a request means.
-func (c *Client) explain(r request, err error) error {
+// explain says what the error of a request means. If it is none of the server's, broke says whether a connection broke.
+func (c *Client) explain(r request, err error, broke bool) error {
 	if _, explained := errors.AsType[*Failure](err); explained || err == nil {
 		return err
 	}
@@ -41,6 +41,9 @@ func (c *Client) explain(r request, err error) error {
 	if !ok {
 		e := Failf(v1alpha1.ReasonAPIUnavailable, "the API server did not answer a request to %s", r)
 		e.Unsure = r.method != http.MethodGet
+		if broke {
+			e.passing = faulty
+		}
 		// A person needs the cause. A status does without, since the ports in it would change at every retry.
 		if failed, ok := errors.AsType[*url.Error](err); ok && c.account.Name == "" {
 			e.Message += ": " + failed.Err.Error()
@@ -142,6 +145,15 @@ func explainUnavailable(r request, status metav1.Status) error {
 	e := Failf(v1alpha1.ReasonAPIUnavailable, "the API server could not %s: %s", r, quote(r, status))
 	e.Unsure = r.method != http.MethodGet && status.Code >= http.StatusInternalServerError
 	e.RetryAfter = time.Duration(status.Details.RetryAfterSeconds) * time.Second
+	switch code := status.Code; {
+	case code == http.StatusServiceUnavailable && r.resource.Aggregated:
+	case code >= http.StatusInternalServerError:
+		e.passing = faulty
+	case strings.Contains(status.Message, "storage is (re)initializing"): // Behind a dead conversion webhook it stays so.
+		e.passing = faulty
+	case code == http.StatusTooManyRequests:
+		e.passing = throttled
+	}
 	if status.Code == http.StatusServiceUnavailable && r.resource.Group != "" {
 		return e.Because(Finding{Kind: APIServices.Kind, Name: APIServiceName(r.resource.GroupVersion()),
 			Problem: "answers 503", Cure: "if it is an aggregated API, restore its server"})

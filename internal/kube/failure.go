@@ -26,7 +26,17 @@ type Failure struct {
 	Unsure bool
 	// RetryAfter is how long the server asked to be left alone.
 	RetryAfter time.Duration
+	passing    passing
 }
+
+// passing says whether the same request may well work in a moment.
+type passing int
+
+const (
+	lasting passing = iota
+	throttled
+	faulty
+)
 
 func (e *Failure) Error() string { return e.Message }
 

@@ -1,17 +1,12 @@
 package kube
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
-	"io"
 	"maps"
 	"net/http"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"excise.dev/excise/api/v1alpha1"
 )
 
 const (
@@ -98,18 +93,14 @@ func (p *pager) next(ctx context.Context) ([]Encoded, error) {
 		r.params.Set("limit", strconv.Itoa(p.limit))
 		err := p.client.send(ctx, r, func(reply *http.Response) error {
 			got = page{limit: p.limit}
-			body := io.LimitReader(reply.Body, maxPageBytes)
-			if isProtobuf(reply) {
-				return got.readProtobuf(bufio.NewReader(body))
-			}
-			return got.readJSON(json.NewDecoder(body))
+			return got.read(r, reply)
 		})
-		switch {
-		case err != nil && got.bytes > maxPageBytes-pageBytes:
-			return nil, Failf(v1alpha1.ReasonTooLarge,
-				"the reply to %s is not in pages, and is over %d MiB; select fewer objects", r, maxPageBytes>>20)
-		case err != nil:
+		if err != nil {
+			p.client.connector.listFailed.Store(true)
 			return nil, err
+		}
+		p.client.connector.listWorked.Store(true)
+		switch {
 		case got.cut:
 			p.limit = max(1, len(got.items)*3/4)
 			continue

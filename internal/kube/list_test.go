@@ -3,6 +3,7 @@ package kube
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -50,6 +51,7 @@ var _ = DescribeTableSubtree("A list", func(contentType string, encode func(*met
 		defer server.Close()
 		connector, err := NewConnector(&rest.Config{Host: server.URL}, 1)
 		Expect(err).NotTo(HaveOccurred())
+		connector.RetryReads = true
 		_, err = connector.As(Account{}, "test").List(GinkgoT().Context(), Query{Resource: Pods}, func(o *Object) bool {
 			names = append(names, o.Name)
 			return true
@@ -75,13 +77,32 @@ var _ = DescribeTableSubtree("A list", func(contentType string, encode func(*met
 	})
 
 	It("is an error wherever it is broken off", func() {
-		for lost, more := 1, true; more; lost++ {
-			names, _, err := list([]int{1, 1}, true, func(body string) string {
-				more = lost < len(body)
-				return body[:len(body)-lost]
-			})
-			Expect(err).To(HaveOccurred(), "without its last %d bytes", lost)
-			Expect(names).To(BeEmpty())
+		body := encode(&metav1.PartialObjectMetadataList{Items: []metav1.PartialObjectMetadata{
+			{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, {ObjectMeta: metav1.ObjectMeta{Name: "b"}},
+		}})
+		read := func(length int) error {
+			header := http.Header{"Content-Type": {contentType}}
+			return new(page).read(request{}, &http.Response{Header: header, Body: io.NopCloser(strings.NewReader(body[:length]))})
 		}
+		Expect(read(len(body))).To(Succeed())
+		for length := range len(body) {
+			Expect(read(length)).NotTo(Succeed(), "with only %d bytes", length)
+		}
+	})
+
+	It("is read again if it is broken off once, and gives nothing if it always is", func() {
+		cuts := 1
+		cutting := func(body string) string {
+			if cuts--; cuts >= 0 {
+				return body[:len(body)-3]
+			}
+			return body
+		}
+		names, _, err := list([]int{1, 1}, true, cutting)
+		Expect(names, err).To(Equal([]string{"0", "1"}))
+		cuts = 1 + faultRetries
+		names, _, err = list([]int{1, 1}, true, cutting)
+		Expect(err).To(HaveOccurred())
+		Expect(names).To(BeEmpty())
 	})
 }, Entry("in JSON", runtime.ContentTypeJSON, inJSON), Entry("in protobuf", runtime.ContentTypeProtobuf, inProtobuf))

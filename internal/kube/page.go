@@ -6,9 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"net/http"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"excise.dev/excise/api/v1alpha1"
 )
 
 // page is one reply to a list. It is decoded as a stream, since apimachinery takes a list only whole, at any size.
@@ -20,6 +23,19 @@ type page struct {
 	bytes int
 	// cut is true when the reply was dropped for its size.
 	cut bool
+}
+
+func (p *page) read(r request, reply *http.Response) (err error) {
+	body := &io.LimitedReader{R: reply.Body, N: maxPageBytes}
+	if isProtobuf(reply) {
+		err = p.readProtobuf(bufio.NewReader(body))
+	} else {
+		err = p.readJSON(json.NewDecoder(body))
+	}
+	if err != nil && body.N == 0 {
+		return Failf(v1alpha1.ReasonTooLarge, "the reply to %s is not in pages, and is over %d MiB; select fewer objects", r, maxPageBytes>>20)
+	}
+	return err
 }
 
 // full reports, before another item, whether to drop the page, which a lower limit would make small enough.

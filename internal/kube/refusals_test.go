@@ -21,7 +21,7 @@ import (
 var _ = DescribeTable("A refusal", func(account Account, code int, message string, reason v1alpha1.Reason, says string) {
 	client := &Client{account: account}
 	err := client.explain(request{method: http.MethodPatch, verb: "patch", resource: Secrets, namespace: "shop", name: "db"},
-		&apierrors.StatusError{ErrStatus: metav1.Status{Code: int32(code), Message: message}})
+		&apierrors.StatusError{ErrStatus: metav1.Status{Code: int32(code), Message: message}}, false)
 	failure := FailureOf(err)
 	Expect(failure.Reason).To(Equal(reason))
 	Expect(fmt.Sprint(failure.Message, failure.Blockers)).To(And(MatchRegexp(says), Not(ContainSubstring("hunter2"))))

@@ -2,13 +2,17 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
+	"os"
 	"path"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -16,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 
@@ -25,10 +30,14 @@ import (
 const (
 	// requestTimeout outlasts the 30 seconds that a webhook may take, so the server gets to name the webhook.
 	requestTimeout = 40 * time.Second
+	loginTimeout   = 15 * time.Minute
 	// replyGrace is how long a write that is on its way may still be answered after its work was stopped.
 	replyGrace = 2 * time.Second
-	// throttleRetries is how often a request obeys Retry-After before the wait is left to the caller.
-	throttleRetries = 2
+	// throttleRetries is how often a 429 is waited out, as in kubectl, before the wait is left to the caller.
+	throttleRetries = 10
+	// faultRetries is how often a request that changes nothing is sent again, each time after three times the pause.
+	faultRetries = 3
+	firstPause   = 100 * time.Millisecond
 	// maxErrorBytes bounds what is read of a refusal.
 	maxErrorBytes = 8 << 20
 )
@@ -47,6 +56,7 @@ type request struct {
 	contentType string
 	params      url.Values
 	body        []byte
+	dryRun      bool
 }
 
 var methods = map[string]string{
@@ -90,7 +100,7 @@ func (c *Client) do(ctx context.Context, r request) (object Encoded, err error) 
 
 // write sends a body under Excise's field manager, unless the request names another.
 func (c *Client) write(ctx context.Context, r request, body []byte, dryRun bool) (Encoded, error) {
-	r.body = body
+	r.body, r.dryRun = body, dryRun
 	if !r.params.Has("fieldManager") {
 		r.params.Set("fieldManager", FieldManager)
 	}
@@ -100,19 +110,32 @@ func (c *Client) write(ctx context.Context, r request, body []byte, dryRun bool)
 	return c.do(ctx, r)
 }
 
-// send has read take a reply of success. A request that was throttled, and so did not land, is sent again.
+// send has read take a reply of success.
 func (c *Client) send(ctx context.Context, r request, read func(*http.Response) error) error {
-	for retries := 0; ; retries++ {
-		err := c.sendOnce(ctx, r, read)
-		failure, _ := errors.AsType[*Failure](err)
-		if failure == nil || failure.Unsure || failure.RetryAfter == 0 || retries == throttleRetries {
+	return c.retry(ctx, r, func() error { return c.sendOnce(ctx, r, read) })
+}
+
+// retry sends a request again if it was throttled, and so did not land, or if it changes nothing and failed in passing.
+func (c *Client) retry(ctx context.Context, r request, try func() error) error {
+	harmless := c.connector.RetryReads && (r.method == http.MethodGet || r.dryRun)
+	throttles, faults, pause := 0, 0, firstPause
+	for {
+		err := try()
+		failure, failed := errors.AsType[*Failure](err)
+		switch {
+		case failed && failure.passing == throttled && throttles < throttleRetries:
+			throttles++
+		case failed && failure.passing == faulty && harmless && faults < faultRetries:
+			faults++
+		default:
 			return err
 		}
 		select {
 		case <-ctx.Done():
 			return err
-		case <-time.After(failure.RetryAfter):
+		case <-time.After(wait.Jitter(cmp.Or(failure.RetryAfter, pause), 0.5)): // Requests that come back together are throttled again.
 		}
+		pause = min(3*pause, time.Second)
 	}
 }
 
@@ -128,8 +151,16 @@ func (c *Client) sendOnce(ctx context.Context, r request, read func(*http.Respon
 	}
 	defer end()
 
-	sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
+	// The time starts again when a connection is sought, which is after any login: that can wait for a person.
+	deadline := time.AfterFunc(loginTimeout, cancel)
+	defer deadline.Stop()
+	var connected atomic.Bool
+	sending = httptrace.WithClientTrace(sending, &httptrace.ClientTrace{
+		GetConn: func(string) { deadline.Reset(cmp.Or(c.connector.http.Timeout, c.connector.timeout)) },
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	})
 	grace := replyGrace
 	if r.method == http.MethodGet {
 		grace = 0
@@ -141,7 +172,7 @@ func (c *Client) sendOnce(ctx context.Context, r request, read func(*http.Respon
 		defer reply.Body.Close()
 		err = read(reply)
 	}
-	return c.explain(r, err)
+	return c.explain(r, err, connected.Load() && sending.Err() == nil && !os.IsTimeout(err))
 }
 
 // open returns a reply of success, or an error for explain. It does without client-go's Request, which hides the

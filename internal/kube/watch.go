@@ -42,14 +42,18 @@ func (c *Client) Watch(ctx context.Context, q Query, resourceVersion string) (*S
 	r.params.Set("allowWatchBookmarks", "true")
 	r.params.Set("resourceVersion", resourceVersion)
 	r.params.Set("timeoutSeconds", strconv.Itoa(int(lifetime.Seconds())))
+	var reply *http.Response
 	ctx, cancel := context.WithTimeout(ctx, lifetime+requestTimeout)
-	reply, err := c.open(ctx, r)
+	err := c.retry(ctx, r, func() (err error) {
+		reply, err = c.open(ctx, r) //nolint:bodyclose // Close does.
+		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
+			return ErrRelist
+		}
+		return c.explain(r, err, false)
+	})
 	if err != nil {
 		cancel()
-		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
-			return nil, ErrRelist
-		}
-		return nil, c.explain(r, err)
+		return nil, err
 	}
 	s := &Stream{client: c, query: q, reply: reply, cancel: cancel}
 	if isProtobuf(reply) {
