@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -47,7 +48,9 @@ type namespaceHistory struct {
 	troubled map[types.UID]historyTrouble
 
 	// writing guards the rest. log is nil until it has been read, and after a failure.
-	writing  sync.Mutex
+	writing sync.Mutex
+	// uid is that of the namespace that the log was read from.
+	uid      types.UID
 	log      *history.Log
 	versions map[string]string
 }
@@ -126,16 +129,16 @@ func (w *historyWriter) Reconcile(ctx context.Context, req reconcile.Request) (r
 			return reconcile.Result{}, fmt.Errorf("writing the history: %w", err)
 		}
 	}
-	if n.log != nil {
-		expiry, expires := n.log.Expiry(w.ttl)
-		if expires {
-			w.queue.addAfter(req.NamespacedName, time.Until(expiry))
-		}
+	expiry, expires := ptr.Deref(n.log, history.Log{}).Expiry(w.ttl)
+	if expires {
+		w.queue.addAfter(req.NamespacedName, time.Until(expiry))
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if n.backlog.Len() > 0 { // The queue keeps only the sooner of two times, which may have been this one.
 		w.queue.addAfter(req.NamespacedName, historyEvery)
+	} else if !expires && len(n.troubled) == 0 && w.namespaces[req.Namespace] == n {
+		delete(w.namespaces, req.Namespace)
 	}
 	return reconcile.Result{}, nil
 }
@@ -152,7 +155,7 @@ func (w *historyWriter) writeBatch(ctx context.Context, namespace string, n *nam
 		n.log = nil // The write may have landed.
 	}
 	if namespaceIsGone(err) {
-		err = nil // Its history has gone with it.
+		err = nil // Its history goes with it.
 	}
 	w.mu.Lock()
 	concerned := n.backlog.Removals()
@@ -185,8 +188,11 @@ func (w *historyWriter) writeBatch(ctx context.Context, namespace string, n *nam
 
 // store writes the record that has the batch.
 func (w *historyWriter) store(ctx context.Context, namespace string, n *namespaceHistory, batch history.Batch) (history.Step, error) {
-	if n.log == nil {
-		n.log, n.versions = &history.Log{}, map[string]string{}
+	// A namespace that is made again may be another tenant's, and must not inherit a page. One that cannot be read has no uid.
+	current := namespaceMetadata()
+	_ = w.records.client.Get(ctx, client.ObjectKey{Name: namespace}, current)
+	if n.log == nil || current.UID == "" || current.UID != n.uid {
+		n.uid, n.log, n.versions = current.UID, &history.Log{}, map[string]string{}
 		err := w.records.each(ctx, namespace, historyRecords, func(record *v1alpha1.RemovalRecord) {
 			*n.log, n.versions[record.Name] = n.log.Load(record), record.ResourceVersion
 		})

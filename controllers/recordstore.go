@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -86,8 +87,11 @@ func (s *recordStore) deleteAll(ctx context.Context, namespace string, labels cl
 	return s.client.DeleteAllOf(ctx, &v1alpha1.RemovalRecord{}, client.InNamespace(namespace), labels)
 }
 
-// namespaceIsGone reports whether a create failed since its namespace does not exist.
+// namespaceIsGone reports whether a create failed since its namespace is being deleted, or does not exist.
 func namespaceIsGone(err error) bool {
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return true
+	}
 	refusal, ok := errors.AsType[*apierrors.StatusError](err)
 	return ok && apierrors.IsNotFound(err) && refusal.ErrStatus.Details != nil && refusal.ErrStatus.Details.Kind == kube.Namespaces.Resource
 }

@@ -118,6 +118,19 @@ var _ = Describe("The history", func() {
 		Expect(x.Exists() && !z.Exists()).To(BeTrue())
 	})
 
+	It("goes with its namespace, and is not inherited by a new one of that name", func() {
+		for _, name := range []string{"old", "new"} {
+			ConfigMap(ns, name)
+			r := RemoveResources(ns, "target: {%s, name: %s}", cm, name)
+			r.Ready("Completed")
+			Expect(changes()).To(ConsistOf("Deleted " + name))
+			if name == "old" {
+				Eventually(Namespace(ns).Delete().Exists).Should(BeFalse())
+				Kubectl("create", "namespace", ns)
+			}
+		}
+	})
+
 	It("that cannot be written does not stop a removal, which says so until it is", func() {
 		quota := Create(ns, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {count/removalrecords.cleanup.excise.dev: 0}}}`)
 		o := ConfigMap(ns, "x")
