@@ -20,7 +20,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .DEFAULT_GOAL := help
-.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-manual test-clients test-oldest test-newest test-upgrade test-faults test-race faults fuzz bench \
+.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-manual test-clients test-controllers test-oldest test-newest test-upgrade test-faults test-race faults fuzz bench \
 	generate verify lint image image-test dist bin/dist push
 
 help: ## List the targets.
@@ -73,6 +73,9 @@ test-manual: binaries build ## Run the commands of README.md and docs/, as a rea
 test-clients: export KUBE_FROM_SOURCE = 1
 test-clients: dist bin/ginkgo bin/kustomize-controller bin/validate-krew-manifest ## Test with Flux, Helm 3 and 4, promtool and krew, on the newest Kubernetes. Slow.
 	bin/ginkgo --procs=2 --timeout=20m $(if $(FOCUS),--focus='$(FOCUS)') ./test/clients/ -- -clients="$$(hack/clients.sh)"
+
+test-controllers: binaries plugin bin/ginkgo bin/kustomize-controller ## Test why, delete and leftovers with Flux's kustomize-controller and external-secrets. Slow.
+	bin/ginkgo --procs=2 --timeout=20m --fail-fast $(if $(FOCUS),--focus='$(FOCUS)') ./test/controllers/ -- -controllers="$$(hack/controllers.sh)"
 
 test-oldest: ## Run the end-to-end suite on the oldest Kubernetes that Excise supports.
 	$(MAKE) test-e2e KUBE_VERSION=1.30.3
