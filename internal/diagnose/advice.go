@@ -28,17 +28,21 @@ type facts struct {
 
 // adviseOnFinalizer reads what there is to know of a finalizer, and gives its cause the steps that follow from that.
 func (d *Diagnoser) adviseOnFinalizer(ctx context.Context, cause *Cause) {
-	holder, name := cause.Holder, cause.Name
-	r, o := *holder.Resource, holder.Object
-	f := facts{entry: finalizers.Lookup(r, name), inTerminating: d.swept != nil && d.swept.whole[o.Namespace]}
-	if why := d.protection(ctx, holder, false); why != "" {
+	f := d.factsOf(ctx, cause.Holder, cause.Name)
+	if why := d.protection(ctx, cause.Holder, false); why != "" {
 		f.doubts = append(f.doubts, "Excise will not change it: "+why)
 	}
-	if !hasOwnController(name) { // Admission is all that can keep the control plane from it.
-		for _, suspect := range d.suspects(ctx, holder) {
+	if !hasOwnController(cause.Name) { // Admission is all that can keep the control plane from it.
+		for _, suspect := range d.suspects(ctx, cause.Holder) {
 			cause.Evidence = append(cause.Evidence, suspect.Subject()+": "+suspect.Message())
 		}
 	}
+	cause.advise(f)
+}
+
+func (d *Diagnoser) factsOf(ctx context.Context, holder inventory.Item, name string) facts {
+	r, o := *holder.Resource, holder.Object
+	f := facts{entry: finalizers.Lookup(r, name), inTerminating: d.swept != nil && d.swept.whole[o.Namespace]}
 	if hasOwnController(name) || name == finalizers.VolumeProtection {
 		var err error
 		if o, err = d.body(ctx, holder); err != nil {
@@ -55,7 +59,7 @@ func (d *Diagnoser) adviseOnFinalizer(ctx context.Context, cause *Cause) {
 	if hasOwnController(name) && holder.Object.Terminating() {
 		d.listen(ctx, holder, o, name, &f)
 	}
-	cause.advise(f)
+	return f
 }
 
 // listen adds what a terminating object and its Events say.
@@ -85,6 +89,9 @@ func (v *Verdict) with(activity string, setBy []string) *Verdict {
 	}
 	if activity != "" && (v.State == NotFound || v.State == Unknown) {
 		own.State, own.Evidence = Running, append([]string{activity, "Its workload was not found"}, setBy...)
+	}
+	if activity != "" && v.vacated {
+		own.Evidence = slices.Concat([]string{activity}, v.Evidence, setBy)
 	}
 	return &own
 }
@@ -135,7 +142,7 @@ func (f facts) state() State {
 
 // mendFirst reports whether what the object complains of is the first thing to deal with.
 func (f facts) mendFirst() bool {
-	return len(f.complaints) > 0 && f.pause == nil && (f.verdict == nil || f.verdict.State == Running)
+	return len(f.complaints) > 0 && f.pause == nil && (f.verdict == nil || (f.verdict.State == Running && !f.verdict.vacated))
 }
 
 // standing says in a few words why the finalizer is still there.
@@ -151,6 +158,8 @@ func (f facts) standing() string {
 		return "its controller " + f.verdict.workload.standing()
 	case f.pause != nil:
 		return "the object is paused"
+	case state == Running && f.verdict.vacated:
+		return "its controller acted lately, but nothing here runs it now"
 	case state == Running:
 		return "its controller runs, and " + cmp.Or(reports, "has not let go")
 	case state == NotFound:
@@ -187,12 +196,17 @@ func (f facts) saferSteps(holder inventory.Item) (steps []Step) {
 		steps = append(steps, Step{Text: "ask an administrator, who may list RBAC and workloads in all namespaces, to look", Command: WhyCommand(holder)})
 	case state == Unknown:
 		steps = append(steps, Step{Text: "ask who runs these whether one is its controller: " + refList(v.Maybe)})
+	case state == Running && v.vacated:
+		steps = append(steps, Step{Text: "if its controller was uninstalled too early, install it again until this object is gone"})
 	case f.mendFirst() || (state == Running && f.pause == nil):
 		steps = append(steps, f.lookStep(holder))
 	}
 	for _, way := range f.entry.WaysOut {
 		if way.NeedsController != (state == NotFound) && f.cleanup.KeptBy == "" {
 			command := strings.ReplaceAll(way.Command, "$OBJECT", arguments(holder))
+			if way.NeedsController && (state == Down || (state == Running && v.vacated)) {
+				way.Text = "before it runs again, " + way.Text
+			}
 			steps = append(steps, Step{Text: way.Text, Command: command, Skips: way.Skips, ReadFirst: true})
 		}
 	}

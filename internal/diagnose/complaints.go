@@ -42,7 +42,11 @@ func lenient[T any](data []byte) (value T) {
 }
 
 // complaint is a failure that an object or an Event about it reports. Its reason and message are the cluster's text.
-type complaint struct{ source, reason, message string }
+type complaint struct {
+	source, reason, message string
+	// age is that of an Event.
+	age string
+}
 
 var (
 	// alarming matches the types of condition that are bad when True, unless reassuring matches them too.
@@ -70,7 +74,7 @@ func (s statement) complaints() (found []complaint) {
 		return (c.Status != "False" && c.Status != "Unknown") || neutral.MatchString(c.Type)
 	})
 	for _, c := range conditions[:min(len(conditions), mostComplaints)] {
-		found = append(found, complaint{"Condition " + words.Clip(c.Type, reasonLength) + " is " + c.Status, c.Reason, c.Message})
+		found = append(found, complaint{source: "Condition " + words.Clip(c.Type, reasonLength) + " is " + c.Status, reason: c.Reason, message: c.Message})
 	}
 	return found
 }
@@ -149,7 +153,11 @@ func (q question) activity(o *kube.Object, s statement, warnings []warning, now 
 		later := entry.Time.After(o.Created)
 		since := (later && entry.Time.After(o.Deleted)) || (status && entry.Time.Time.Equal(o.Deleted) && (later || observed))
 		if since && (itself(entry.Manager) || (status && q.isKindsOwn())) {
-			return "Field manager " + entry.Manager + " wrote to the object " + ago(now, entry.Time.Time) + " ago, since its deletion"
+			when := "since its deletion"
+			if entry.Time.Time.Equal(o.Deleted) && !observed {
+				when = "in the second of its deletion"
+			}
+			return "Field manager " + entry.Manager + " wrote to the object " + ago(now, entry.Time.Time) + " ago, " + when
 		}
 	}
 	for _, w := range warnings {

@@ -44,12 +44,12 @@ type Guards interface {
 // Diagnoser answers questions about the surroundings of objects. It remembers what it has read, so one serves for a
 // few seconds and is then replaced.
 type Diagnoser struct {
-	client          *kube.Client
-	guards          Guards
-	effort          effort
-	now             func() time.Time
-	reader          *inventory.Reader
-	surveys, probes atomic.Int32
+	client                   *kube.Client
+	guards                   Guards
+	effort                   effort
+	now                      func() time.Time
+	reader                   *inventory.Reader
+	surveys, probes, listens atomic.Int32
 	// These are gathered for a Report. refused has the kinds on which the account may not send a probe.
 	swept   *swept
 	writes  latestWrites
@@ -88,6 +88,7 @@ type Diagnosis struct {
 	rested, expires time.Time
 	version         string
 	occupants       *inventory.Occupants
+	heard           heard
 }
 
 // Examine diagnoses a terminating object. It returns previous while another survey or probe is not yet in order.
@@ -106,9 +107,10 @@ func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object
 	var (
 		f         holds
 		occupants *inventory.Occupants
+		before    heard
 	)
 	if previous != nil {
-		occupants = previous.occupants
+		occupants, before = previous.occupants, previous.heard
 	}
 	if r.IsContainer() {
 		var look *inventory.Inventory
@@ -117,9 +119,11 @@ func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object
 	} else {
 		f = d.investigate(ctx, c)
 	}
+	said, early := d.hear(ctx, c, before)
+	f.causes = append(f.causes, said.causes...)
 	found := d.summarize(ctx, f)
-	found.occupants = occupants
-	found.Partial = surveys || f.overdue || found.Reason != v1alpha1.ReasonStillTerminating || (leftToKubernetes(o) && f.isEmpty())
+	found.occupants, found.heard = occupants, said
+	found.Partial = early || surveys || f.overdue || found.Reason != v1alpha1.ReasonStillTerminating || (leftToKubernetes(o) && f.isEmpty())
 	if surveys {
 		found.At = start
 	}

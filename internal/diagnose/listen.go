@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,19 +27,23 @@ const (
 	mostMasks = 8
 )
 
+func hasStatus(r kube.Resource) bool {
+	return !r.Is(kube.ConfigMaps) && !r.Is(kube.Secrets) && !r.Is(kube.ServiceAccounts) && r.Group != rbacv1.GroupName
+}
+
 // body reads an object again, whole. Of a kind that has no status the metadata will do, which one list gives for all.
 func (d *Diagnoser) body(ctx context.Context, item inventory.Item) (*kube.Object, error) {
 	r, o := *item.Resource, item.Object
-	plain := r.Is(kube.ConfigMaps) || r.Is(kube.Secrets) || r.Is(kube.ServiceAccounts) || r.Group == rbacv1.GroupName
+	plain := !hasStatus(r)
 	if (plain || r.Is(kube.Namespaces)) && o.Body != nil {
 		return o, nil
 	}
-	if plain {
+	if plain && d.effort.thorough {
 		if listed, found := d.finalized(ctx, r, o.Namespace).ByUID(o.UID); found {
 			return listed.Object, nil
 		}
 	}
-	return inventory.Remember(d.reader, "body of "+item.Ref().String()+" in "+r.Group, func() (*kube.Object, error) {
+	return inventory.Remember(d.reader, fmt.Sprint("body", item.Ref(), r.Group, o.ResourceVersion), func() (*kube.Object, error) {
 		read, err := d.client.Get(ctx, r, o.Key(), kube.Detail{Full: !plain, Body: true})
 		if errors.Is(err, kube.ErrNotFound) || (err == nil && read.UID != o.UID) {
 			return o, kube.ErrStale
@@ -80,7 +85,7 @@ func (d *Diagnoser) warnings(ctx context.Context, item inventory.Item) []warning
 
 func (d *Diagnoser) complaintsOf(warnings []warning) (found []complaint) {
 	for _, w := range warnings {
-		found = append(found, complaint{"Warning Event " + ago(d.now(), w.last) + " ago", w.reason, w.message})
+		found = append(found, complaint{"Warning Event", w.reason, w.message, ago(d.now(), w.last)})
 	}
 	return found
 }
@@ -121,6 +126,9 @@ func maskAll(complaints []complaint, mask search.Mask, blind bool) (masked []com
 
 func (c complaint) String() string {
 	text := c.source
+	if c.age != "" {
+		text += " " + c.age + " ago"
+	}
 	if c.reason != "" {
 		text += " (" + c.reason + ")"
 	}

@@ -116,7 +116,7 @@ func TestSteps(t *testing.T) {
 	const strip = "kubectl excise finalizers"
 	rights := may("a", ponds.Group)
 	outside := finalizers.Cleanup{What: "the bucket", Outside: true}
-	paused, failed := &pause{"spec.paused", "kubectl patch"}, []complaint{{"Condition Ready is False", "NotEmpty", ""}}
+	paused, failed := &pause{"spec.paused", "kubectl patch"}, []complaint{{source: "Condition Ready is False", reason: "NotEmpty"}}
 	ways := finalizers.Entry{WaysOut: []finalizers.WayOut{{Command: "keep $OBJECT", NeedsController: true}, {Command: "uninstall"}}}
 	for name, c := range map[string]struct {
 		facts
@@ -136,8 +136,9 @@ func TestSteps(t *testing.T) {
 			[]string{"kubectl scale deployment/a -n system", "kubectl patch", strip}, false},
 		"without rights": {facts{verdict: verdictIn(runs("a"), setByManager("a"))},
 			[]string{"kubectl create clusterrole ", "kubectl create clusterrolebinding", strip}, false},
-		"unknown":         {facts{verdict: verdictIn(blind)}, []string{"kubectl excise why", strip}, false},
-		"Kubernetes' own": {facts{complaints: failed}, []string{"kubectl describe", strip}, false},
+		"uninstalled a moment ago": {facts{verdict: verdictIn(rights).with("it wrote", nil), complaints: failed}, []string{"", strip}, false},
+		"unknown":                  {facts{verdict: verdictIn(blind)}, []string{"kubectl excise why", strip}, false},
+		"Kubernetes' own":          {facts{complaints: failed}, []string{"kubectl describe", strip}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, n := NewWithT(t), &Node{Item: deleted(ponds, "north", "pond.example.com/drain")}

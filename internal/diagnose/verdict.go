@@ -44,6 +44,8 @@ type Verdict struct {
 
 	workload   workload
 	lostRights bool
+	// vacated is true if the controller's account is there and nothing runs as it.
+	vacated bool
 	// spareRole is a ClusterRole for the kind that nobody has.
 	spareRole string
 }
@@ -96,7 +98,7 @@ func judge(q question, s surroundings, now time.Time) *Verdict {
 		v.State = Unknown
 		v.note("These may update %s, which proves nothing either way: %s", q.kind.Resource, refList(v.Maybe))
 	default:
-		v.State = NotFound
+		v.State, v.vacated = NotFound, len(idle) > 0
 		v.note("No workload here has its name, its rights or its Lease")
 		v.noteOutsiders(q, s.rights)
 	}

@@ -83,7 +83,7 @@ func stuckStaging(fill func()) Object {
 	return staging
 }
 
-// backdate makes an object older, in its creation and in its deletion if it has one. The API server lets nobody set
+// backdate makes an object older, in its creation, its writes and its deletion if it has one. The API server lets nobody set
 // those times, so this writes to etcd.
 func backdate(o Object, by time.Duration) Object {
 	GinkgoHelper()
@@ -92,6 +92,11 @@ func backdate(o Object, by time.Duration) Object {
 	if deleted := stored.GetDeletionTimestamp(); deleted != nil {
 		stored.SetDeletionTimestamp(new(metav1.NewTime(deleted.Add(-by))))
 	}
+	writes := stored.GetManagedFields()
+	for i := range writes {
+		writes[i].Time = new(metav1.NewTime(writes[i].Time.Add(-by)))
+	}
+	stored.SetManagedFields(writes)
 	stored.SetResourceVersion("")
 	value, err := stored.MarshalJSON()
 	Expect(err).NotTo(HaveOccurred())

@@ -196,6 +196,21 @@ var _ = Describe("The verdict on a finalizer", func() {
 		Expect(ingress.Exists()).To(BeFalse())
 	})
 
+	It("does not hide a dead webhook behind a terminating CRD, or a stuck object behind a Pod", func() {
+		held := pond("north", "", "").Delete()
+		DeferCleanup(func() { held.Patch(`{metadata: {finalizers: null}}`) })
+		webhook := Create("", `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %s},
+			webhooks: [{name: a.%s, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {namespace: %[1]s, name: absent}},
+			rules: [{apiGroups: [%[2]s], apiVersions: ["*"], resources: [ponds], operations: [UPDATE]}]}]}`, ns, group)
+		Eventually(func() error { return Admin.Update(Ctx, held.Now(), client.DryRunAll) }).ShouldNot(Succeed())
+		crd := Existing("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "ponds."+group).Delete()
+		Kubectl("wait", "--for=condition=Terminating", "crd/"+crd.GetName())
+		DeleteBehindSlowPod(ns)
+		Expect(whyOf(held).Blockers[0].Name).To(Equal(webhook.GetName()))
+		Expect(whyOf(crd).Blockers[0].Name).To(Equal(webhook.GetName()))
+		Expect(whyOf(Namespace(ns)).Blockers).To(ContainElements(HaveField("Name", "away"), HaveField("Name", webhook.GetName())))
+	})
+
 	It("is not to blame when a dry run gets no answer", func() {
 		held := pond("north", "", "").Delete()
 		target, err := url.Parse(Cluster.Config.Host)
