@@ -30,6 +30,7 @@ var groups = []struct {
 	{"keys", func(r *rig) { r.compareBulk(keys, 1.25) }},
 	{"backup", (*rig).backupCost},
 	{"history", (*rig).historyCost},
+	{"restore", (*rig).restoreMemory},
 	{"stuck", (*rig).findStuck},
 	{"why", (*rig).explainOne},
 	{"chain", (*rig).explainChain},

@@ -160,7 +160,8 @@ func (a *attempt) run(ctx context.Context) error {
 	case a.it.whole:
 		return a.create(ctx, true)
 	case a.it.Replaced:
-		return fmt.Errorf("it no longer exists, and no staged copy with its other keys (label %s) was seen; %s", v1alpha1.StagedLabel, laterFirst)
+		return fmt.Errorf("it no longer exists, and no staged copy with its other keys (label %s) was seen; %s",
+			v1alpha1.StagedLabel, laterFirst)
 	default:
 		return errors.New("it no longer exists, and the backup has only what was taken off it; " + laterFirst)
 	}
@@ -195,7 +196,7 @@ func (a *attempt) meet(ctx context.Context, live *unstructured.Unstructured) err
 	case same(a.kind(), a.object, live):
 		return a.resume(ctx, live, false)
 	case ours:
-		a.UID = live.GetUID()
+		a.UID, a.unusable = live.GetUID(), a.kind().IsNamespace()
 		return a.inTheWay("it was restored before, differs now in %s, and is not written over", words.List(changed))
 	case a.it.isDefaultAccount():
 		return a.completeAccount(ctx, live)

@@ -31,7 +31,7 @@ func (a *attempt) create(ctx context.Context, ask bool) error {
 	}
 	a.Action, a.Fields = Create, names(keys)
 	for _, need := range a.it.needs {
-		if need.turn.compare(a.it.turn) < 0 && need.result.Outcome == Failed {
+		if need.turn.compare(a.it.turn) < 0 && need.unusable {
 			return fmt.Errorf("%s must be restored first, or it would be made anew", need.Target)
 		}
 	}
@@ -80,7 +80,8 @@ func (a *attempt) send(ctx context.Context, o *unstructured.Unstructured) (*unst
 		}
 	}
 	created, err := post(o)
-	if failure, refused := errors.AsType[*kube.Failure](err); refused && a.it.is(kube.Services) && slices.ContainsFunc(failure.Invalid, isAddress) {
+	failure, refused := errors.AsType[*kube.Failure](err)
+	if refused && a.it.is(kube.Services) && slices.ContainsFunc(failure.Invalid, isAddress) {
 		a.warnf("its cluster IP or a node port is taken, so it gets new ones")
 		dropAddresses(o)
 		return post(o)
@@ -139,7 +140,7 @@ func (a *attempt) resume(ctx context.Context, live *unstructured.Unstructured, o
 	if a.waits = ours && !a.last; a.waits {
 		return a.conclude("")
 	}
-	if live, err = a.putLateFieldsBack(ctx, live, late); err != nil {
+	if live, err = a.addLate(ctx, live, late); err != nil {
 		return err
 	}
 	if half {
@@ -196,7 +197,7 @@ func (a *attempt) lateFields(ctx context.Context, live *unstructured.Unstructure
 	return late, nil
 }
 
-func (a *attempt) putLateFieldsBack(ctx context.Context, live *unstructured.Unstructured, late []field) (*unstructured.Unstructured, error) {
+func (a *attempt) addLate(ctx context.Context, live *unstructured.Unstructured, late []field) (*unstructured.Unstructured, error) {
 	if len(late) == 0 {
 		return live, nil
 	}

@@ -58,16 +58,19 @@ const (
 )
 
 var places = map[string]place{
-	"metadata.labels":        {noun: "label"},
-	"metadata.annotations":   {noun: "annotation"},
-	"data":                   {noun: "key"},
-	"stringData":             {noun: "key"},
-	"binaryData":             {noun: "key"},
-	finalizers:               {noun: "finalizer", list: true},
-	specFinalizers:           {noun: "finalizer", list: true},
-	owners:                   {noun: "owner", list: true, identity: []string{"apiVersion", "kind", "name"}, shown: []string{"kind", "name"}},
-	taints:                   {noun: "taint", list: true, identity: []string{"key", "effect"}, shown: []string{"key"}},
-	"metadata.managedFields": {noun: "manager", list: true, identity: []string{"manager", "operation", "subresource"}, shown: []string{"manager"}},
+	"metadata.labels":      {noun: "label"},
+	"metadata.annotations": {noun: "annotation"},
+	"data":                 {noun: "key"},
+	"stringData":           {noun: "key"},
+	"binaryData":           {noun: "key"},
+	finalizers:             {noun: "finalizer", list: true},
+	specFinalizers:         {noun: "finalizer", list: true},
+
+	owners: {noun: "owner", list: true, identity: []string{"apiVersion", "kind", "name"}, shown: []string{"kind", "name"}},
+	taints: {noun: "taint", list: true, identity: []string{"key", "effect"}, shown: []string{"key"}},
+	"metadata.managedFields": {
+		noun: "manager", list: true, identity: []string{"manager", "operation", "subresource"}, shown: []string{"manager"},
+	},
 }
 
 func pick(element any, keys []string) string {
@@ -164,7 +167,8 @@ func missing(before, after *unstructured.Unstructured, applied bool) []field {
 		for _, f := range fieldsIn(after, in, applied) {
 			left[id(f)] = true
 		}
-		fields = append(fields, slices.DeleteFunc(fieldsIn(before, in, applied), func(f field) bool { return left[id(f)] || f.name() == "" })...)
+		gone := slices.DeleteFunc(fieldsIn(before, in, applied), func(f field) bool { return left[id(f)] || f.name() == "" })
+		fields = append(fields, gone...)
 	}
 	return fields
 }

@@ -66,7 +66,7 @@ func (k *Keeper) useStoredVersion(ctx context.Context, w *Write) error {
 	}
 	facts, err := k.factsOf(ctx, w.Resource)
 	if err == nil {
-		w.Resource = facts.stored
+		w.given, w.Resource = w.Resource, facts.stored
 	}
 	return err
 }
@@ -144,12 +144,34 @@ func (f *forecast) examine(ctx context.Context, c *kept, top, w Write, body []by
 			f.note(c, "the data of %s: %s", refOf(o), why)
 		}
 		if asks && !isEphemeral(r, o.GetName(), ownersOf(w.Object.Owners)) {
-			if err := f.refusal(ctx, top, r, o); err != nil {
+			if err := f.refusal(ctx, r, o, !top.takesNamespace(o.GetNamespace())); err != nil {
 				f.note(c, "%s, as things stand: %v", refOf(o), err)
 			}
 		}
 		return nil
 	})
+}
+
+// tryRemadePods asks in a preview about one Pod of each controller, since its new Pods will meet every rule.
+func (f *forecast) tryRemadePods(ctx context.Context, c *kept, top Write) {
+	tried := map[owner]bool{}
+	for _, w := range top.Contents {
+		maker, made := makerOf(w.Resource, w.Object.Labels, ownersOf(w.Object.Owners))
+		if !f.preview || !made || !w.Resource.Is(kube.Pods) || tried[maker] {
+			continue
+		}
+		tried[maker] = true
+		f.running.Go(func() error {
+			pod, _ := parseReply(f.client.GetRaw(ctx, w.Resource, w.Object.Key()))
+			if pod == nil || podFinished(pod) {
+				return nil
+			}
+			if err := f.refusal(ctx, w.Resource, pod, true); err != nil {
+				f.note(c, "the Pods of %s %s/%s, as things stand: %v", maker.Kind, pod.GetNamespace(), maker.Name, err)
+			}
+			return nil
+		})
+	}
 }
 
 // olderThanItsSchema reports whether a custom resource may have been spared by a rule that its create would meet.
@@ -192,8 +214,9 @@ func (f *forecast) dataLoss(ctx context.Context, top Write, r kube.Resource, o *
 }
 
 // refusal returns why the server would not create an object again. Admission and validation answer a dry run before the
-// name is found to be taken. What an account may not create, it cannot ask about.
-func (f *forecast) refusal(ctx context.Context, top Write, r kube.Resource, stored *unstructured.Unstructured) error {
+// name is found to be taken. What an account may not create, it cannot ask about. meetsRules is false where the
+// namespace's own rules go too, since those come back after its Pods and claims.
+func (f *forecast) refusal(ctx context.Context, r kube.Resource, stored *unstructured.Unstructured, meetsRules bool) error {
 	where := r.GroupResource().String() + "/" + stored.GetNamespace()
 	if _, forbidden := f.forbidden.Load(where); forbidden || r.Aggregated { // That need not honour a dry run.
 		return nil
@@ -210,12 +233,8 @@ func (f *forecast) refusal(ctx context.Context, top Write, r kube.Resource, stor
 	if !kube.Failed(err, v1alpha1.ReasonAdmissionDenied) {
 		return nil
 	}
-	// A quota counts the object itself. A namespace's own rules go with it, and come back after its Pods and claims.
 	failure := kube.FailureOf(err)
-	goesWithRules := top.Resource.IsNamespace() || slices.ContainsFunc(top.Contents, func(w Write) bool {
-		return w.Resource.IsNamespace() && w.Object.Name == o.GetNamespace()
-	})
-	byRule := (r.Is(kube.Pods) || r.Is(kube.Claims)) && !failure.OverQuota() && !goesWithRules
+	byRule := meetsRules && (r.Is(kube.Pods) || r.Is(kube.Claims)) && !failure.OverQuota // A quota counts the object itself.
 	if len(failure.Invalid) > 0 || len(failure.Blockers) > 0 || byRule {
 		return err
 	}

@@ -39,8 +39,10 @@ func objectFrom(text string) *unstructured.Unstructured {
 // deleted is the entry for the delete of ConfigMap shop/x.
 func deleted(id, data string) entry {
 	return entry{
-		ID: id, Resource: "configmaps", Target: v1alpha1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: "shop", Name: "x", UID: "uid"},
-		Object: fmt.Appendf(nil, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"namespace":"shop","name":"x","uid":"uid"},"data":{"a":%q}}`, data),
+		ID: id, Resource: "configmaps", Target: v1alpha1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: "shop",
+			Name: "x", UID: "uid"},
+		Object: fmt.Appendf(nil,
+			`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"namespace":"shop","name":"x","uid":"uid"},"data":{"a":%q}}`, data),
 	}
 }
 
@@ -154,7 +156,8 @@ var _ = Describe("A backup file", func() {
 	It("gives each object once: its latest copy, with the latest value of every field, and nothing of a void write", func() {
 		key := func(name, value string) field { return field{In: "data", Key: name, Value: value} }
 		items, err := itemsOf(fileOf(stripped("1", key("b", "old"), key("c", "kept")), deleted("2", "old"), stripped("3", key("b", "new")),
-			deleted("4", "new"), deleted("5", "never"), stripped("6", key("d", "never")), entry{ID: "5", Void: true}, entry{ID: "6", Void: true}))
+			deleted("4", "new"), deleted("5", "never"), stripped("6", key("d", "never")), entry{ID: "5", Void: true}, entry{ID: "6",
+				Void: true}))
 		Expect(err).NotTo(HaveOccurred())
 		Expect(items).To(HaveLen(1))
 		Expect(items[0].object.Object["data"]).To(Equal(map[string]any{"a": "new", "b": "new", "c": "kept"}))
@@ -232,7 +235,8 @@ var _ = Describe("Fields", func() {
 
 // FuzzEntries gives the reader entries under a good checksum, as someone who edits a backup would.
 func FuzzEntries(f *testing.F) {
-	for _, e := range []entry{deleted("1", "v"), stripped("1", field{In: finalizers, Index: 3, Value: "f"}, field{In: owners, Value: map[string]any{"uid": "uid"}})} {
+	for _, e := range []entry{deleted("1", "v"),
+		stripped("1", field{In: finalizers, Index: 3, Value: "f"}, field{In: owners, Value: map[string]any{"uid": "uid"}})} {
 		line, err := json.Marshal(e)
 		NewWithT(f).Expect(err).NotTo(HaveOccurred())
 		f.Add(line)
@@ -251,7 +255,8 @@ func FuzzEntries(f *testing.F) {
 			for _, it := range wave.items {
 				if c, err := b.load(it); err == nil && c.object != nil {
 					o := fresh(it.resource(), c.object)
-					NewWithT(t).Expect([]string{o.GetKind(), o.GetNamespace(), o.GetName()}).To(Equal([]string{it.Target.Kind, it.Target.Namespace, it.Target.Name}))
+					NewWithT(t).Expect([]string{o.GetKind(), o.GetNamespace(), o.GetName()}).
+						To(Equal([]string{it.Target.Kind, it.Target.Namespace, it.Target.Name}))
 				}
 			}
 		}

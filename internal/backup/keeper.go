@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
@@ -96,14 +95,14 @@ func failed(err error) error {
 		return err
 	}
 	cause := kube.FailureOf(err)
-	failure := kube.Failf(v1alpha1.ReasonBackupFailed, "it is left as it is, since no backup could be made: %s", cause.Message).With(cause.Blockers...)
+	failure := kube.Failf(v1alpha1.ReasonBackupFailed, "it is left as it is, since no backup could be made: %s", cause.Message).
+		With(cause.Blockers...)
 	failure.Cause, failure.RetryAfter = cause.Reason, cause.RetryAfter
 	return failure
 }
 
 func (k *Keeper) checkPossible(w Write) error {
-	takesBackup := func(w Write) bool { return w.Resource.IsNamespace() && w.ends() && w.Object.Name == k.store.Holder() }
-	if takesBackup(w) || slices.ContainsFunc(w.Contents, takesBackup) {
+	if w.takesNamespace(k.store.Holder()) {
 		return failed(kube.Failf(v1alpha1.ReasonInvalidSpec,
 			"the backup is kept in namespace %s, and would go with it; put the removal in another", k.store.Holder()))
 	}
@@ -111,102 +110,6 @@ func (k *Keeper) checkPossible(w Write) error {
 		return failed(kube.Failf(w.Unseen.Reason, "not all that it holds can be read: %s", w.Unseen.Message).With(w.Unseen.Blockers...))
 	}
 	return nil
-}
-
-// Expect announces writes. The next Keep copies their objects from a few lists, which spares a read and a batch for
-// each. Until then nothing is stored, so a plan that is refused leaves no copy.
-func (k *Keeper) Expect(writes []Write) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, w := range writes {
-		// A container is stored with what it holds at the time of the write.
-		if k.copies[w.Object.UID] == nil && !w.Resource.IsContainer() {
-			k.expected = append(k.expected, w)
-		}
-	}
-}
-
-// prepare leaves whatever it cannot store to each write's own turn, which then says why.
-func (k *Keeper) prepare(ctx context.Context) {
-	if k.preparing.Acquire(ctx, 1) != nil {
-		return
-	}
-	defer k.preparing.Release(1)
-	k.mu.Lock()
-	writes := k.expected
-	k.expected = nil
-	k.mu.Unlock()
-	if len(writes) == 0 || k.store.Check(ctx) != nil {
-		return
-	}
-	var (
-		b      batch
-		copies = map[types.UID]*kept{}
-		ahead  = k.newForecast(false)
-	)
-	defer ahead.wait()
-	flush := func() error {
-		ahead.wait()
-		backup, err := k.append(ctx, b.close())
-		if err == nil {
-			for uid, c := range copies {
-				c.backup = backup
-				k.remember(uid, c)
-			}
-		}
-		b, copies = batch{}, map[types.UID]*kept{}
-		return err
-	}
-	visit := func(w Write, body []byte) error {
-		c := &kept{id: newID(), write: w.digest()}
-		if e, err := w.entry(c.id, body); err == nil && b.add(e) == nil {
-			copies[w.Object.UID] = c
-			k.noteOwners(w)
-			ahead.examine(ctx, c, w, w, body)
-		}
-		if b.packed.Len() < batchBytes {
-			return nil
-		}
-		return flush()
-	}
-	unlisted, err := k.list(ctx, writes, visit)
-	// A dependent cannot wait for its own turn, since the garbage collector may take it first.
-	expected := map[types.UID]bool{}
-	for _, w := range writes {
-		expected[w.Object.UID] = true
-	}
-	for _, w := range unlisted {
-		if err == nil && w.ends() && slices.ContainsFunc(w.Object.Owners, func(ref metav1.OwnerReference) bool { return expected[ref.UID] }) {
-			if body, unread := k.client.GetRaw(ctx, w.Resource, w.Object.Key()); unread == nil {
-				err = visit(w, body)
-			}
-		}
-	}
-	if err == nil && len(copies) > 0 {
-		_ = flush()
-	}
-}
-
-func (k *Keeper) noteOwners(w Write) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, ref := range w.Object.Owners {
-		if w.ends() {
-			k.dependents[ref.UID] = append(k.dependents[ref.UID], w.Object.UID)
-		}
-	}
-}
-
-// collect keeps for good the copies of what the garbage collector may take because an owner has gone.
-func (k *Keeper) collect(owner types.UID) {
-	dependents := k.dependents[owner]
-	delete(k.dependents, owner)
-	for _, uid := range dependents {
-		if c := k.copies[uid]; c != nil {
-			c.collected = true
-		}
-		k.collect(uid)
-	}
 }
 
 func newID() string { return rand.Text()[:12] }
@@ -270,7 +173,8 @@ func (k *Keeper) WasRefused(uid types.UID) bool {
 // refused reports whether a write is known not to have landed. One that is Contested has, and may have taken a part.
 func refused(err error) bool {
 	failure, answered := errors.AsType[*kube.Failure](err)
-	return (answered && !failure.Unsure && failure.Reason != v1alpha1.ReasonContested) || errors.Is(err, kube.ErrStale) || errors.Is(err, kube.ErrNotFound)
+	return (answered && !failure.Unsure && failure.Reason != v1alpha1.ReasonContested) ||
+		errors.Is(err, kube.ErrStale) || errors.Is(err, kube.ErrNotFound)
 }
 
 func (k *Keeper) copyFor(ctx context.Context, w Write) (*kept, error) {

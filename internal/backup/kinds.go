@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -25,18 +26,21 @@ func remove(o *unstructured.Unstructured, in string, keys ...string) {
 // kind has no status subresource.
 func fresh(r kube.Resource, stored *unstructured.Unstructured) *unstructured.Unstructured {
 	o := stored.DeepCopy()
-	remove(o, "metadata", "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink", "managedFields")
+	remove(o, "metadata", "uid", "resourceVersion", "generation", "creationTimestamp",
+		"deletionTimestamp", "deletionGracePeriodSeconds", "selfLink", "managedFields")
 	unmark(o)
 	// A delete adds these.
 	if held := slices.DeleteFunc(o.GetFinalizers(), func(name string) bool {
-		return name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents || name == "customresourcecleanup.apiextensions.k8s.io"
+		return name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents ||
+			name == "customresourcecleanup.apiextensions.k8s.io"
 	}); held != nil {
 		o.SetFinalizers(held)
 	}
 	switch {
 	case r.Is(kube.Jobs):
 		if manual, _, _ := unstructured.NestedBool(o.Object, "spec", "manualSelector"); !manual {
-			if template, _, _ := unstructured.NestedStringMap(o.Object, "spec", "template", "metadata", "labels"); maps.Equal(template, o.GetLabels()) {
+			template, _, _ := unstructured.NestedStringMap(o.Object, "spec", "template", "metadata", "labels")
+			if maps.Equal(template, o.GetLabels()) {
 				remove(o, "metadata", "labels") // A Job without labels gets its template's.
 			}
 			// The server derives these from the uid, and refuses those of another.
@@ -58,7 +62,8 @@ func fresh(r kube.Resource, stored *unstructured.Unstructured) *unstructured.Uns
 			remove(o, "spec", "nodeName")
 		}
 	case r.Is(kube.Claims):
-		remove(o, "metadata.annotations", "pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller", "volume.kubernetes.io/selected-node")
+		remove(o, "metadata.annotations",
+			"pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller", "volume.kubernetes.io/selected-node")
 	case r.Is(kube.Volumes):
 		remove(o, "spec.claimRef", "resourceVersion")
 	case isToken(r, o):
@@ -126,6 +131,8 @@ func comesBackChanged(r kube.Resource, stored *unstructured.Unstructured) string
 		return "it had finished, so it comes back with spec.suspend set, without its Pods, and does not run again"
 	case r.Is(kube.Pods) && podFinished(stored):
 		return "it had finished, and runs again"
+	case r.Group == v1alpha1.GroupVersion.Group && stored.Object["spec"] != nil:
+		return "it comes back as a new removal, and runs again"
 	case isToken(r, stored):
 		return "it gets a new token, and the old one does not work again"
 	default:

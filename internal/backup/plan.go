@@ -87,7 +87,7 @@ type item struct {
 
 	// result is that of the latest pass. Later turns read it.
 	result Result
-	// unusable marks a container into which nothing can be restored.
+	// unusable marks an object that is not there to stay, and so holds back its contents and whatever needs it.
 	unusable bool
 	// open is set between its turn and its last.
 	open *progress

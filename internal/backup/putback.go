@@ -73,7 +73,8 @@ func (a *attempt) acceptable(ctx context.Context, live *unstructured.Unstructure
 				return nil, nil, err
 			}
 			if ref[0].UID == "" {
-				obstacles = append(obstacles, f.name()+" was not seen to exist, and with that reference the garbage collector would delete the object")
+				obstacles = append(obstacles,
+					f.name()+" was not seen to exist, and with that reference the garbage collector would delete the object")
 				continue
 			}
 			f = f.pointedAt(ref[0])

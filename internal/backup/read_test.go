@@ -25,7 +25,8 @@ import (
 func named(name, data string) entry {
 	e := deleted(name, data)
 	e.Target.Name, e.Target.UID = name, types.UID(name)
-	e.Object = fmt.Appendf(nil, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"namespace":"shop","name":%q,"uid":%[1]q},"data":{"a":%q}}`, name, data)
+	e.Object = fmt.Appendf(nil,
+		`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"namespace":"shop","name":%q,"uid":%[1]q},"data":{"a":%q}}`, name, data)
 	return e
 }
 
@@ -55,7 +56,8 @@ var _ = Describe("Reading a backup", func() {
 		runtime.ReadMemStats(&after)
 		Expect(after.TotalAlloc - before.TotalAlloc).To(BeNumerically("<", 200<<20))
 	},
-		Entry("100 MB of tiny maps in a few entries", "["+strings.Repeat("{},", 8_000_000)+"{}]\n", 4, "entry 1 has more than 250000 JSON values"),
+		Entry("100 MB of tiny maps in a few entries", "["+strings.Repeat("{},", 8_000_000)+"{}]\n", 4,
+			"entry 1 has more than 250000 JSON values"),
 		Entry("100 MB of tiny maps in many", "["+strings.Repeat("{},", 100_000)+"{}]\n", 333, "too many of its entries have more than"),
 		Entry("the same in very many", "["+strings.Repeat("{},", 4000)+"{}]\n", 8000, "it has more than 50000000 JSON values"),
 		Entry("2 GB of long strings", `"`+strings.Repeat("a", 1_000_000)+"\"\n", 2000, "unpacks to more than 536870912 bytes"),
@@ -110,12 +112,13 @@ var _ = Describe("Reading a backup", func() {
 			index.Parts, secrets[secret.Name] = append(index.Parts, p.BackupPart), secret
 		}
 		for _, lost := range index.Parts {
-			read, err := readIndexes([]v1alpha1.RemovalBackup{index}, DefaultMaxSize, func(name types.NamespacedName) (*corev1.Secret, error) {
-				if name.Name == lost.Secret {
-					return nil, kube.ErrNotFound
-				}
-				return secrets[name.Name], nil
-			})
+			read, err := readIndexes([]v1alpha1.RemovalBackup{index}, DefaultMaxSize,
+				func(name types.NamespacedName) (*corev1.Secret, error) {
+					if name.Name == lost.Secret {
+						return nil, kube.ErrNotFound
+					}
+					return secrets[name.Name], nil
+				})
 			Expect(err).NotTo(HaveOccurred())
 			Expect(read.Lost).To(ConsistOf(ContainSubstring(lost.Secret + " is missing")))
 			left, err := copiesIn(read)

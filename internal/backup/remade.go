@@ -102,7 +102,8 @@ func (a *attempt) madeBy(ctx context.Context, maker owner) (string, error) {
 func (a *attempt) madeByDeployment() (string, error) {
 	maker, _ := controllerOf(a.it.Owners)
 	deployment, err := stored[appsv1.Deployment](a.Restoration, kube.Deployments, a.restoring(maker.UID))
-	if deployment == nil || deployment.Spec.Paused || slices.ContainsFunc(a.it.dependents, func(it *item) bool { return !it.is(kube.Pods) }) {
+	ownsMore := slices.ContainsFunc(a.it.dependents, func(it *item) bool { return !it.is(kube.Pods) })
+	if deployment == nil || deployment.Spec.Paused || ownsMore {
 		return "", err
 	}
 	set, err := decodeAs[appsv1.ReplicaSet](encode(a.object), nil)

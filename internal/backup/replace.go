@@ -79,8 +79,8 @@ func (r *Replacer) Replace(ctx context.Context, o *kube.Object, patch kube.Patch
 // replace takes the Secret as it is to be, with the uid and resourceVersion of the one that it replaces.
 func (r *Replacer) replace(ctx context.Context, next *corev1.Secret, dryRun bool) (*corev1.Secret, error) {
 	if len(next.Finalizers) > 0 {
-		return nil, kube.Failf(v1alpha1.ReasonImmutable, "it is immutable, and %s would keep it from being deleted and created again; let the owner release it, or take that off first",
-			words.Named("finalizer", next.Finalizers))
+		return nil, kube.Failf(v1alpha1.ReasonImmutable, "it is immutable, and %s would keep it from being deleted and created again; "+
+			"let the owner release it, or take that off first", words.Named("finalizer", next.Finalizers))
 	}
 	old := &kube.Object{Namespace: next.Namespace, Name: next.Name, UID: next.UID, ResourceVersion: next.ResourceVersion}
 	// With Orphan, a dependent that nobody saw loses its owner and not its life.
@@ -154,7 +154,8 @@ func (r *Replacer) stage(ctx context.Context, next *corev1.Secret, dryRun bool) 
 	want := anew(&corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: next.Namespace, Name: "excise-staged-" + shortHash(r.owner+string(next.UID)),
-			Labels: map[string]string{v1alpha1.StagedLabel: r.owner}, Annotations: map[string]string{originalAnnotation: string(mustEncode(rest))},
+			Labels:      map[string]string{v1alpha1.StagedLabel: r.owner},
+			Annotations: map[string]string{originalAnnotation: string(mustEncode(rest))},
 		},
 		Type: v1alpha1.SecretTypeStaged, Data: next.Data,
 	})
@@ -167,10 +168,14 @@ func (r *Replacer) stage(ctx context.Context, next *corev1.Secret, dryRun bool) 
 			staged, err = decodeAs[corev1.Secret](update(ctx, r.client, kube.Secrets, mustEncode(staged), mustEncode(edited), dryRun))
 		}
 	}
-	if errors.Is(err, kube.ErrNotFound) {
+	switch {
+	case errors.Is(err, kube.ErrNotFound):
 		err = kube.ErrStale // It is the copy that has gone.
-	} else if err == nil && (!maps.EqualFunc(staged.Data, want.Data, bytes.Equal) || staged.Annotations[originalAnnotation] != want.Annotations[originalAnnotation]) {
-		err = kube.Failf(v1alpha1.ReasonAdmissionDenied, "the server did not store Secret %s as it was sent; exempt it from the webhook that changes Secrets", keyOf(want))
+	case err != nil:
+	case !maps.EqualFunc(staged.Data, want.Data, bytes.Equal),
+		staged.Annotations[originalAnnotation] != want.Annotations[originalAnnotation]:
+		err = kube.Failf(v1alpha1.ReasonAdmissionDenied,
+			"the server did not store Secret %s as it was sent; exempt it from the webhook that changes Secrets", keyOf(want))
 	}
 	return staged, isNew, err
 }
@@ -179,7 +184,8 @@ func (r *Replacer) stage(ctx context.Context, next *corev1.Secret, dryRun bool) 
 func original(staged *corev1.Secret) (*corev1.Secret, error) {
 	next, err := decodeAs[corev1.Secret]([]byte(staged.Annotations[originalAnnotation]), nil)
 	if err != nil || staged.Type != v1alpha1.SecretTypeStaged || next.Name == "" || next.Namespace != staged.Namespace {
-		return nil, kube.Failf(v1alpha1.ReasonImmutable, "Secret %s is not a staged copy that Excise made; delete it, or take label %s off it", keyOf(staged), v1alpha1.StagedLabel)
+		return nil, kube.Failf(v1alpha1.ReasonImmutable,
+			"Secret %s is not a staged copy that Excise made; delete it, or take label %s off it", keyOf(staged), v1alpha1.StagedLabel)
 	}
 	next.Data = staged.Data
 	return next, nil
@@ -204,7 +210,8 @@ func (r *Replacer) finish(ctx context.Context, staged *corev1.Secret) (*corev1.S
 		}
 		if kube.Failed(err, v1alpha1.ReasonImmutable) || time.Now().After(deadline) {
 			cause := kube.FailureOf(err)
-			failure := kube.Failf(cause.Reason, "the replacement of Secret %s is not finished, and its remaining keys are in Secret %s: %s", keyOf(next), keyOf(staged), cause.Message)
+			failure := kube.Failf(cause.Reason, "the replacement of Secret %s is not finished, and its remaining keys are in Secret %s: %s",
+				keyOf(next), keyOf(staged), cause.Message)
 			failure.Unsure = true
 			return nil, failure.With(cause.Blockers...)
 		}

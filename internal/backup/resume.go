@@ -93,7 +93,8 @@ func (r *Replacer) Resume(ctx context.Context, secret *kube.Object) error {
 
 // stagedCopies returns the copies of every run, the latest first.
 func (r *Replacer) stagedCopies(ctx context.Context, namespace string) (all []Unfinished, err error) {
-	err = r.client.ListRaw(ctx, kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: v1alpha1.StagedLabel}, func(body []byte) bool {
+	q := kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: v1alpha1.StagedLabel}
+	err = r.client.ListRaw(ctx, q, func(body []byte) bool {
 		if u, err := readStaged(decodeAs[corev1.Secret](body, nil)); err == nil {
 			all = append(all, u)
 		}
@@ -122,7 +123,8 @@ func ReadStaged(ctx context.Context, client *kube.Client, name types.NamespacedN
 	}
 	u, err := readStaged(staged, nil)
 	if err != nil {
-		return nil, fmt.Errorf("%s %s is not the staged copy of an immutable Secret; name a removal or a RemovalBackup", kube.Secrets.Kind, name)
+		return nil, fmt.Errorf("%s %s is not the staged copy of an immutable Secret; name a removal or a RemovalBackup",
+			kube.Secrets.Kind, name)
 	}
 	u.next.TypeMeta = anew(u.next).TypeMeta
 	line, err := json.Marshal(entry{Target: kube.Secrets.Ref(u.Secret), Resource: kube.Secrets.Resource, Object: mustEncode(u.next)})

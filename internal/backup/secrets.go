@@ -119,7 +119,8 @@ func (s *Secrets) Append(ctx context.Context, batch []byte) (string, error) {
 	if err != nil {
 		s.index, s.last = nil, nil // Whether the last write landed is found out by reading.
 		if errors.Is(err, kube.ErrNotFound) {
-			s.loss.Store(new(fmt.Sprintf("%s %s/%s, or a Secret of it, was deleted during the run: a restore cannot bring back what that held",
+			s.loss.Store(new(fmt.Sprintf(
+				"%s %s/%s, or a Secret of it, was deleted during the run: a restore cannot bring back what that held",
 				kube.Backups.Kind, s.Holder(), s.name)))
 		}
 		if errors.Is(err, kube.ErrStale) || errors.Is(err, kube.ErrNotFound) {
@@ -233,7 +234,8 @@ func (s *Secrets) join(ctx context.Context, chunk []byte) bool {
 	}
 	key := chunkKey(last.Chunks)
 	patch := mustEncode(&corev1.Secret{Data: map[string][]byte{key: chunk}})
-	after, err := decodeAs[corev1.Secret](s.account.MergeRaw(ctx, kube.Secrets, types.NamespacedName{Namespace: s.Holder(), Name: last.Secret}, patch, false))
+	name := types.NamespacedName{Namespace: s.Holder(), Name: last.Secret}
+	after, err := decodeAs[corev1.Secret](s.account.MergeRaw(ctx, kube.Secrets, name, patch, false))
 	s.lost = errors.Is(err, kube.ErrNotFound)
 	if err != nil || !bytes.Equal(after.Data[key], chunk) {
 		return false
@@ -254,12 +256,15 @@ func newPart(index *v1alpha1.RemovalBackup, chunk []byte) *corev1.Secret {
 	secret := &corev1.Secret{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kube.Secrets.Kind},
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: index.Namespace, Name: index.Name + "-" + strings.ToLower(rand.Text()[:8]), Labels: map[string]string{v1alpha1.BackupLabel: index.Name},
+			Namespace: index.Namespace, Name: index.Name + "-" + strings.ToLower(rand.Text()[:8]),
+			Labels: map[string]string{v1alpha1.BackupLabel: index.Name},
 		},
 		Type: v1alpha1.SecretTypeBackup, Data: map[string][]byte{saltKey: []byte(rand.Text()), chunkKey(0): chunk},
 	}
 	if index.UID != "" {
-		secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: kube.Backups.Kind, Name: index.Name, UID: index.UID}}
+		secret.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: v1alpha1.GroupVersion.String(), Kind: kube.Backups.Kind, Name: index.Name, UID: index.UID},
+		}
 	}
 	return secret
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -35,7 +36,8 @@ func statusWritten(o *unstructured.Unstructured) bool {
 // statusDue reports whether the stored status is to be written. It never is over one that a controller wrote.
 func (a *attempt) statusDue(live *unstructured.Unstructured) bool {
 	stored := statusOf(a.object)
-	if a.SkipStatus || a.statusJudged || !isCustom(a.kind()) || len(absentFrom(stored, statusOf(live), "status")) == 0 {
+	ownStatus := a.kind().Group == v1alpha1.GroupVersion.Group // The operator would replace it.
+	if a.SkipStatus || a.statusJudged || !isCustom(a.kind()) || ownStatus || len(absentFrom(stored, statusOf(live), "status")) == 0 {
 		return false
 	}
 	if !statusWritten(live) {

@@ -1,30 +1,19 @@
 package backup
 
 import (
-	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
-)
-
-const (
-	// worthAList is the fewest objects for which a list is sent instead of a read for each.
-	worthAList = 4
-	// manyNamespaces is the most that get a list each, before one list of all namespaces serves better.
-	manyNamespaces = 20
 )
 
 // Write is a request that is about to be sent for one version of an object.
@@ -43,13 +32,24 @@ type Write struct {
 	Orphans, Retains bool
 	// Contents are the deletes that follow from the write, to any depth.
 	Contents []Write
+	// Orphaned are the dependents that stay, and lose their reference to the object.
+	Orphaned []Write
 	// Unseen is why some of what a container holds is not known.
 	Unseen *kube.Failure
+
+	// given is the Resource as it was set, once that has been changed to the stored version.
+	given kube.Resource
 }
 
 // ends reports whether the object may be gone after the write.
 func (w Write) ends() bool {
 	return w.Delete || w.Dooms || (w.Object.Terminating() && (len(w.Finalize) > 0 || w.Patch.TakesFinalizers()))
+}
+
+// takesNamespace reports whether a namespace goes by the write.
+func (w Write) takesNamespace(name string) bool {
+	is := func(w Write) bool { return w.Resource.IsNamespace() && w.Object.Name == name }
+	return w.ends() && (is(w) || slices.ContainsFunc(w.Contents, is))
 }
 
 type writeDigest [sha256.Size]byte
@@ -63,6 +63,9 @@ func (w Write) digest() writeDigest {
 		} else if content.worthKeeping() {
 			text = fmt.Appendln(text, content.Object.UID, content.Object.ResourceVersion)
 		}
+	}
+	for _, dependent := range w.Orphaned {
+		text = fmt.Appendln(text, dependent.Object.UID)
 	}
 	return sha256.Sum256(text)
 }
@@ -82,8 +85,21 @@ func (w Write) remade() bool {
 
 func (w Write) remadeEntry(id string) entry {
 	return entry{
-		ID: id, Target: w.Resource.Ref(w.Object), Resource: w.Resource.Resource, Content: true, Remade: true, Owners: ownersOf(w.Object.Owners),
+		ID: id, Target: w.Resource.Ref(w.Object), Resource: w.Resource.Resource, Content: true,
+		Remade: true, Owners: ownersOf(w.Object.Owners),
 	}
+}
+
+// orphanEntry has the reference that a dependent loses. A controller adopts again what it makes, by its labels.
+func (w Write) orphanEntry(id string, owner types.UID) (entry, bool) {
+	e := entry{ID: id, Target: w.Resource.Ref(w.Object), Resource: w.Resource.Resource, Content: true}
+	for i, ref := range w.Object.Owners {
+		if ref.UID == owner {
+			e.Fields = append(e.Fields, field{In: owners, Index: i}.pointedAt(ref))
+		}
+	}
+	_, valid := e.check()
+	return e, valid && w.worthKeeping() && !w.remade()
 }
 
 // entry says what the write destroys, given the object as the server holds it now.
@@ -115,14 +131,17 @@ func (w Write) entry(id string, body []byte) (entry, error) {
 			e.Reclaim = reclaimBetween(before, after)
 		}
 	} else if len(w.Finalize) > 0 {
-		e.Fields = slices.DeleteFunc(fieldsIn(before, specFinalizers, false), func(f field) bool { return !slices.Contains(w.Finalize, fmt.Sprint(f.Value)) })
+		e.Fields = slices.DeleteFunc(fieldsIn(before, specFinalizers, false), func(f field) bool {
+			return !slices.Contains(w.Finalize, fmt.Sprint(f.Value))
+		})
 	}
 	if e.Object == nil && len(e.Fields) == 0 && e.Reclaim == nil {
 		return entry{}, kube.Failf(v1alpha1.ReasonInvalidSpec, "what the write takes off is nothing that a backup can hold")
 	}
 	// An aggregated API may serve objects without a uid, and one such entry would spoil the whole backup.
 	if _, valid := e.check(); !valid {
-		return entry{}, kube.Failf(v1alpha1.ReasonBackupFailed, "%s has no uid, or is otherwise nothing that a backup can hold; delete it first, or do without a backup", e.Target)
+		return entry{}, kube.Failf(v1alpha1.ReasonBackupFailed,
+			"%s has no uid, or is otherwise nothing that a backup can hold; delete it first, or do without a backup", e.Target)
 	}
 	return e, nil
 }
@@ -161,126 +180,4 @@ func metaOf(body []byte) (metav1.ObjectMeta, error) {
 		return metav1.ObjectMeta{}, errUndecodable
 	}
 	return partial.ObjectMeta, nil
-}
-
-// read hands visit the entries of a write, its own last, and notes in c what a restore could not bring back.
-func (k *Keeper) read(ctx context.Context, c *kept, w Write, preview bool, visit func(entry) error) error {
-	if err := k.useStoredVersion(ctx, &w); err != nil {
-		return err
-	}
-	body, err := k.client.GetRaw(ctx, w.Resource, w.Object.Key())
-	if err != nil {
-		return err
-	}
-	own, err := w.entry(c.id, body)
-	if err != nil {
-		return err
-	}
-	ahead := k.newForecast(preview)
-	defer ahead.wait()
-	ahead.examine(ctx, c, w, w, body)
-	for _, content := range w.Contents {
-		if !content.worthKeeping() {
-			ahead.leftOut(c, content)
-		} else if content.remade() {
-			err = cmp.Or(err, visit(content.remadeEntry(c.id)))
-		}
-	}
-	if err != nil {
-		return err
-	}
-	err = k.readContents(ctx, w, func(content Write, body []byte) error {
-		e, err := content.contentEntry(c.id, body)
-		if err != nil {
-			return err
-		}
-		ahead.examine(ctx, c, w, content, body)
-		return visit(e)
-	})
-	if err != nil {
-		return err
-	}
-	return visit(own)
-}
-
-// readContents hands visit every content that is stored whole, and still exists.
-func (k *Keeper) readContents(ctx context.Context, top Write, visit func(Write, []byte) error) error {
-	contents := slices.DeleteFunc(slices.Clone(top.Contents), func(w Write) bool { return !w.worthKeeping() || w.remade() })
-	rest, err := k.list(ctx, contents, visit)
-	if err != nil {
-		return err
-	}
-	for _, w := range rest {
-		body, err := k.client.GetRaw(ctx, w.Resource, w.Object.Key())
-		if kube.Failed(err, v1alpha1.ReasonForbidden) { // It was found by a list, which may be all that the account may do.
-			err = k.client.ListRaw(ctx, kube.Query{Resource: w.Resource, Namespace: w.Object.Namespace, Name: w.Object.Name}, func(found []byte) bool {
-				body = found
-				return false
-			})
-		}
-		if err == nil && body != nil {
-			err = visit(w, body)
-		}
-		if err != nil && !errors.Is(err, kube.ErrNotFound) {
-			return err
-		}
-	}
-	return nil
-}
-
-// list hands visit the objects that a few lists find, and returns the others. Only visit's errors count, as an
-// account may well be allowed to read an object and not to list its kind.
-func (k *Keeper) list(ctx context.Context, writes []Write, visit func(Write, []byte) error) (map[types.UID]Write, error) {
-	rest := map[types.UID]Write{}
-	for i := range writes {
-		if err := k.useStoredVersion(ctx, &writes[i]); err != nil {
-			return nil, err
-		}
-		rest[writes[i].Object.UID] = writes[i]
-	}
-	for _, q := range queries(writes) {
-		var stopped error
-		_ = k.client.ListRaw(ctx, q, func(body []byte) bool {
-			meta, _ := metaOf(body)
-			if w, wanted := rest[meta.UID]; wanted {
-				delete(rest, meta.UID)
-				stopped = visit(w, body)
-			}
-			return stopped == nil
-		})
-		if stopped != nil {
-			return nil, stopped
-		}
-	}
-	return rest, nil
-}
-
-// queries returns lists that find the objects, each narrowed to the labels that its objects share.
-func queries(writes []Write) []kube.Query {
-	kinds := map[kube.Resource]map[string][]*kube.Object{}
-	for _, w := range writes {
-		if kinds[w.Resource] == nil {
-			kinds[w.Resource] = map[string][]*kube.Object{}
-		}
-		kinds[w.Resource][w.Object.Namespace] = append(kinds[w.Resource][w.Object.Namespace], w.Object)
-	}
-	var all []kube.Query
-	for r, namespaces := range kinds {
-		if len(namespaces) > manyNamespaces {
-			namespaces = map[string][]*kube.Object{metav1.NamespaceAll: slices.Concat(slices.Collect(maps.Values(namespaces))...)}
-		}
-		for namespace, objects := range namespaces {
-			shared := maps.Clone(objects[0].Labels)
-			for _, o := range objects {
-				maps.DeleteFunc(shared, func(name, value string) bool {
-					other, has := o.Labels[name]
-					return !has || other != value
-				})
-			}
-			if len(objects) >= worthAList {
-				all = append(all, kube.Query{Resource: r, Namespace: namespace, Labels: labels.Set(shared).String()})
-			}
-		}
-	}
-	return all
 }

@@ -11,7 +11,8 @@ import (
 )
 
 func addBackupFlag(cmd *cobra.Command, o *runOptions) {
-	cmd.Flags().StringVar(&o.backup, "backup", "", "Store what each write destroys in this new `FILE` first, for restore -f. It holds Secret values too")
+	cmd.Flags().StringVar(&o.backup, "backup", "",
+		"Store what each write destroys in this new `FILE` first, for restore -f. It holds Secret values too")
 }
 
 // openBackup gives every removal the backup that --backup names. The file is made before the preview, so that a bad

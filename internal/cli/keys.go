@@ -37,7 +37,8 @@ In a PATTERN, * stands for any text. A key that a Pod or a workload needs is ref
 			if name == "" && !flags.selects() {
 				return offer(p.namesOf(cmd, kube.Secrets.Resource, typed), typed)
 			}
-			return offer(slices.DeleteFunc(p.keysOf(cmd, kube.Query{Name: name}), func(key string) bool { return slices.Contains(given, key) }), typed)
+			keys := p.keysOf(cmd, kube.Query{Name: name})
+			return offer(slices.DeleteFunc(keys, func(key string) bool { return slices.Contains(given, key) }), typed)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name, patterns := split(args)
@@ -55,7 +56,8 @@ In a PATTERN, * stands for any text. A key that a Pod or a workload needs is ref
 	cmd.Flags().BoolVar(&spec.OnlyIfEmpty, "only-if-empty", false, "Take only keys whose value is empty")
 	cmd.Flags().BoolVar(&spec.DeleteIfEmpty, "delete-if-empty", false, "Delete a Secret whose last key is taken")
 	choiceFlag(cmd, &spec.IfInUse, "if-in-use", "For a key that a Pod or a workload needs", v1alpha1.InUseRefuse, v1alpha1.InUseRemove)
-	choiceFlag(cmd, &spec.IfImmutable, "if-immutable", "For an immutable Secret, which Replace deletes and creates again", v1alpha1.ImmutableRefuse, v1alpha1.ImmutableReplace)
+	choiceFlag(cmd, &spec.IfImmutable, "if-immutable", "For an immutable Secret, which Replace deletes and creates again",
+		v1alpha1.ImmutableRefuse, v1alpha1.ImmutableReplace)
 	addSpecFlags(cmd, &flags)
 	return cmd
 }

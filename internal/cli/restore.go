@@ -58,7 +58,8 @@ object is in the way, or comes back without its data, the exit code is 1.`,
 	flags.StringArrayVar(&options.only, "only", nil,
 		"Restore only KIND/NAME or KIND/NAMESPACE/NAME, and what went with it. A * stands for any text. Repeat it for more")
 	flags.BoolVar(&options.SkipStatus, "skip-status", false, "Bring custom resources back without their status")
-	flags.BoolVar(&options.MatchByName, "match-by-name", false, "Put keys and fields back on an object that has the stored name and another uid")
+	flags.BoolVar(&options.MatchByName, "match-by-name", false,
+		"Put keys and fields back on an object that has the stored name and another uid")
 	flags.Var(&options.maxSize, "max-size", "Refuse a backup that unpacks to more than this")
 	addRunFlags(cmd, &options.runOptions)
 	return cmd
@@ -124,7 +125,7 @@ func (p *plugin) restore(cmd *cobra.Command, args []string, options restoreOptio
 		err = errors.Join(err, fmt.Errorf("%d of %s cannot be restored whole as things stand", left, words.Count(len(results), "object")))
 	}
 	if len(stored.Lost) > 0 {
-		err = errors.Join(err, fmt.Errorf("the backup has lost %s, and what was in there is not restored", words.Count(len(stored.Lost), "part")))
+		err = errors.Join(err, fmt.Errorf("%s of the backup could not be read", words.Count(len(stored.Lost), "part")))
 	}
 	return errors.Join(err, ctx.Err())
 }
@@ -159,11 +160,13 @@ func (p *plugin) readBackup(ctx context.Context, client *kube.Client, args []str
 		return nil, err
 	}
 	if r.Is(kube.Secrets) {
-		p.log.linef("Once the Secret is back, delete its staged copy: kubectl delete secret -n %s %s", shellQuote(key.Namespace), shellQuote(key.Name))
+		p.log.linef("Once the Secret is back, delete its staged copy: kubectl delete secret -n %s %s",
+			shellQuote(key.Namespace), shellQuote(key.Name))
 		return backup.ReadStaged(ctx, client, key)
 	}
 	if !isRemoval(r) && !r.Is(kube.Backups) {
-		return nil, usagef("%s is no kind of removal; name the removal that took the object, which kubectl get removalbackups lists", r.Kind)
+		return nil, usagef("%s is no kind of removal; name the removal that took the object, which kubectl get removalbackups lists",
+			r.Kind)
 	}
 	indexes, err := p.findBackups(ctx, client, r, key, options.run)
 	if err != nil {

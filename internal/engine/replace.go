@@ -147,7 +147,8 @@ func (v *planning) listReplaced(ctx context.Context) error {
 	namespaces, err := v.namespacesOf(ctx, kind)
 	for i := 0; i < len(namespaces) && err == nil; i++ {
 		var failure error
-		_, err = v.client.List(ctx, v.selection.Query(*kind, namespaces[i], v.executor.Detail(*kind, action.Target)), func(o *kube.Object) bool {
+		q := v.selection.Query(*kind, namespaces[i], v.executor.Detail(*kind, action.Target))
+		_, err = v.client.List(ctx, q, func(o *kube.Object) bool {
 			if o.Secret.Immutable && !known[o.Key()] && !v.found[o.UID] && v.selection.ExcludesByMetadata(*kind, o).Why == "" {
 				v.dropUnchanged(o.Key())
 				failure = v.consider(ctx, kind, o, named != nil)
@@ -202,9 +203,11 @@ func (v *planning) planStaged() {
 }
 
 func previewStaged(seen *observation, found *staged) *action.Report {
-	report := seen.Report(v1alpha1.OutcomePlanned, "", "its staged copy %s, which a replacement left behind, would be deleted", found.Copy.Name)
+	report := seen.Report(v1alpha1.OutcomePlanned, "", "its staged copy %s, which a replacement left behind, would be deleted",
+		found.Copy.Name)
 	if found.State == backup.Missing {
-		report.Message = fmt.Sprintf("%s would be created again from staged copy %s, as its replacement was broken off", seen.Ref(), found.Copy.Name)
+		report.Message = fmt.Sprintf("%s would be created again from staged copy %s, as its replacement was broken off",
+			seen.Ref(), found.Copy.Name)
 	}
 	report.Effects, report.Removed = seen.effects, action.Without(seen.effects, []string{action.DeleteEffect})
 	if len(seen.effects) > 0 {

@@ -84,6 +84,7 @@ func (c *Client) explain(r request, err error, broke bool) error {
 
 func explainRefusal(r request, status metav1.Status) error {
 	e := Failf(v1alpha1.ReasonAdmissionDenied, "the API server refused to %s: %s", r, quote(r, status))
+	e.OverQuota = strings.Contains(status.Message, "is forbidden: exceeded quota: ")
 	for _, cause := range status.Details.Causes {
 		field := cause.Field
 		if r.resource.Is(Secrets) { // The rest of its path can be a key or a value.

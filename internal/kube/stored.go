@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -42,9 +41,4 @@ func (c *Client) MergeStatusRaw(ctx context.Context, r Resource, key types.Names
 	req.subresource, req.contentType = "status", string(types.MergePatchType)
 	reply, err := c.write(ctx, req, patch, false)
 	return reply.Bytes, err
-}
-
-// OverQuota reports whether the server said that a ResourceQuota has no room.
-func (e *Failure) OverQuota() bool {
-	return strings.Contains(e.Message, "is forbidden: exceeded quota: ")
 }

@@ -28,8 +28,10 @@ func newRestorable(group string) restorable {
 	ns := NewNamespace()
 	r := restorable{file: filepath.Join(GinkgoT().TempDir(), "backup")}
 	r.desk = Create(ns, `{apiVersion: %s/v1, kind: Desk, metadata: {name: desk, labels: {app: x}}, spec: {size: 1}}`, group)
-	Expect(Admin.Status().Patch(Ctx, r.desk.Unstructured, client.RawPatch(types.MergePatchType, []byte(`{"status":{"machine":"m-1"}}`)))).To(Succeed())
-	r.volume = Create("", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {capacity: {storage: 1Gi}, storageClassName: %[1]s,
+	Expect(Admin.Status().Patch(Ctx, r.desk.Unstructured, client.RawPatch(types.MergePatchType, []byte(`{"status":{"machine":"m-1"}}`)))).
+		To(Succeed())
+	r.volume = Create("", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {capacity: {storage: 1Gi},
+		storageClassName: %[1]s,
 		accessModes: [ReadWriteOnce], persistentVolumeReclaimPolicy: Retain, csi: {driver: d.example.com, volumeHandle: h}}}`, ns)
 	r.claim = Create(ns, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, labels: {app: x}},
 		spec: {accessModes: [ReadWriteOnce], storageClassName: %s, resources: {requests: {storage: 1Gi}}}}`, ns)
@@ -56,7 +58,8 @@ func (r restorable) expectWhole() {
 	Expect(textAt(r.desk, "status", "machine")).To(Equal("m-1"))
 	Expect(r.child.Now().GetOwnerReferences()).To(ConsistOf(HaveField("UID", r.desk.Now().GetUID())))
 	for _, o := range []Object{r.desk, r.claim, r.child} {
-		Expect(o.Now().GetManagedFields()).To(And(ContainElement(HaveField("Manager", "test-owner")), Not(ContainElement(HaveField("Manager", "excise")))))
+		Expect(o.Now().GetManagedFields()).To(And(ContainElement(HaveField("Manager", "test-owner")),
+			Not(ContainElement(HaveField("Manager", "excise")))))
 	}
 }
 

@@ -61,12 +61,13 @@ var _ = Describe("Replacing an immutable Secret", func() {
 	crash := func(args ...string) {
 		GinkgoHelper()
 		cmd := PluginCommand(append(args, "-n", ns, "--yes", tenant("edit"))...)
-		hook := Webhook("Validating", ns, "secrets", func(request *admissionv1.AdmissionRequest, _ <-chan struct{}) *admissionv1.AdmissionResponse {
-			if request.Name == "db" && request.Operation == admissionv1.Delete && !*request.DryRun {
-				_ = cmd.Process.Signal(syscall.SIGSTOP) // To kill it now would cancel the request.
-			}
-			return nil
-		})
+		hook := Webhook("Validating", ns, "secrets",
+			func(request *admissionv1.AdmissionRequest, _ <-chan struct{}) *admissionv1.AdmissionResponse {
+				if request.Name == "db" && request.Operation == admissionv1.Delete && !*request.DryRun {
+					_ = cmd.Process.Signal(syscall.SIGSTOP) // To kill it now would cancel the request.
+				}
+				return nil
+			})
 		Expect(cmd.Start()).To(Succeed())
 		Eventually(Existing("v1", "Secret", ns, "db").Exists).Should(BeFalse())
 		Expect(cmd.Process.Kill()).To(Succeed())
@@ -87,7 +88,8 @@ var _ = Describe("Replacing an immutable Secret", func() {
 		ask().Type("n\n").Exits(1)
 		Expect(db.Exists()).To(BeFalse())
 		ask().Type("y\n").Shows("1 changed|1 Restored").Exits(0)
-		Expect(slices.Sorted(maps.Keys(db.Now().Object["data"].(map[string]any)))).To(Equal(left)) //nolint:forcetypeassert // It is a Secret.
+		keys, _ := db.Now().Object["data"].(map[string]any)
+		Expect(slices.Sorted(maps.Keys(keys))).To(Equal(left))
 		Expect(SecretsLabelled(ns, v1alpha1.StagedLabel)).To(BeEmpty())
 	},
 		Entry("by the same command", []string{"keys", "db", "old", replace}, "kept", "older"),
@@ -100,7 +102,8 @@ var _ = Describe("Replacing an immutable Secret", func() {
 		db := immutable("db", "kept", "old")
 		Excise("keys", "db", "old", replace, "-n", ns, "--yes", "--backup", file).Exits(0)
 		crash("restore", "-f", file)
-		Expect(Excise("keys", "other", "old", "-n", ns, "--yes").Exits(0).Stdout).To(And(mention("kubectl excise restore secret/"), Not(mention("delete"))))
+		Expect(Excise("keys", "other", "old", "-n", ns, "--yes").Exits(0).Stdout).
+			To(And(mention("kubectl excise restore secret/"), Not(mention("delete"))))
 		Expect(undo(file).Exits(0).Stdout).To(mention("finish its replacement", "1 Restored"))
 		Expect(db.Now().Object["data"]).To(And(HaveKey("kept"), HaveKey("old")))
 

@@ -10,8 +10,10 @@ import (
 var _ = Describe("Undo of storage", func() {
 	volume := func(name, policy string) Object {
 		GinkgoHelper()
-		return Create("", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s-%s, labels: {of: %[1]s}}, spec: {capacity: {storage: 1Gi},
-			accessModes: [ReadWriteOnce], storageClassName: %[1]s, persistentVolumeReclaimPolicy: %[3]s, csi: {driver: d.example.com, volumeHandle: h}}}`,
+		return Create("", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s-%s, labels: {of: %[1]s}},
+			spec: {capacity: {storage: 1Gi},
+			accessModes: [ReadWriteOnce], storageClassName: %[1]s, persistentVolumeReclaimPolicy: %[3]s, csi: {driver: d.example.com,
+			volumeHandle: h}}}`,
 			ns, name, policy)
 	}
 	claimSpec := func() string {

@@ -89,7 +89,8 @@ var _ = Describe("Undo", func() {
 	It("reads a custom resource in the version that is stored", func() {
 		const version = `{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object,
 			properties: {spec: {type: object, properties: {size: {type: integer}, %s}}}}}}`
-		_, group := customKind(fmt.Sprintf(version, "v1beta1", true, "legacy: {type: string}") + "," + fmt.Sprintf(version, "v1", false, ""))
+		_, group := customKind(fmt.Sprintf(version, "v1beta1", true, "legacy: {type: string}") + "," + fmt.Sprintf(version, "v1", false,
+			""))
 		desk := Create(ns, `{apiVersion: %s/v1beta1, kind: Desk, metadata: {name: a}, spec: {size: 1, legacy: keep}}`, group)
 		for _, target := range []string{"desks." + group + "/a", "namespace/" + ns} {
 			_, file := undoable("delete", target)
@@ -106,15 +107,18 @@ var _ = Describe("Undo", func() {
 		Kubectl("create", "cronjob", "yearly", "--image=job", "--schedule=0 0 1 7 *", "-n", ns)
 		Kubectl("create", "job", "by-hand", "--from=cronjob/yearly", "-n", ns)
 		service := Create(ns, `{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {ports: [{port: 5432}]}}`)
-		slice := Create(ns, `{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4, endpoints: [{addresses: [192.0.2.7]}],
-			metadata: {name: db-1, labels: {kubernetes.io/service-name: db, endpointslice.kubernetes.io/managed-by: staff}, %s}}`, controlledBy(service))
+		slice := Create(ns, `{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4,
+			endpoints: [{addresses: [192.0.2.7]}],
+			metadata: {name: db-1, labels: {kubernetes.io/service-name: db, endpointslice.kubernetes.io/managed-by: staff},
+			%s}}`, controlledBy(service))
 		const term = "labelSelector: {matchLabels: {app: a}}, matchLabelKeys: [rev]"
 		pod := Create(ns, `{apiVersion: v1, kind: Pod, metadata: {name: old, labels: {app: a, rev: "1"}}, spec: {%s,
 			affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, %s}]}},
 			topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule, %[2]s}]}}`, Container, term)
 		big := Create(ns, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: big},
 			spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 50Gi}}}}`)
-		limit := Create(ns, `{apiVersion: v1, kind: LimitRange, metadata: {name: small}, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 10Gi}}]}}`)
+		limit := Create(ns, `{apiVersion: v1, kind: LimitRange, metadata: {name: small}, spec: {limits: [{type: PersistentVolumeClaim,
+			max: {storage: 10Gi}}]}}`)
 		Namespace(ns).Patch(`{metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}}`)
 
 		ran, file := undoable("delete", "namespace/"+ns)
@@ -158,13 +162,15 @@ var _ = Describe("Undo", func() {
 	})
 
 	It("says beforehand, by name, what a restore could not bring back, and needs no file for that", func() {
-		const version = `{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {legs: {type: integer, maximum: %d}}}}}`
+		const version = `{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object,
+			properties: {legs: {type: integer, maximum: %d}}}}}`
 		crd, group := customKind(fmt.Sprintf(version, 100))
 		Create(ns, `{apiVersion: %s/v1, kind: Desk, metadata: {name: big}, legs: 50}`, group)
 		Create(ns, `{apiVersion: %s/v1, kind: Desk, metadata: {name: small}, legs: 4}`, group)
 		preview := func(target string) string {
 			GinkgoHelper()
-			return ExciseWithInput(Manifest("ResourceRemoval", ns, "r", "backup: {}, target: "+target), "run", "-f", "-", "--dry-run").Exits(0).Stdout
+			return ExciseWithInput(Manifest("ResourceRemoval", ns, "r", "backup: {}, target: "+target), "run", "-f", "-",
+				"--dry-run").Exits(0).Stdout
 		}
 		theCRD := "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, name: " + crd.GetName() + "}"
 		Expect(preview(theCRD)).NotTo(mention("restore"))
@@ -189,14 +195,16 @@ var _ = Describe("Undo", func() {
 		const count = 40
 		owner := ConfigMap(ns, "a-owner", "labels: {app: x}")
 		for i := range count {
-			ConfigMap(ns, fmt.Sprint("child-", i), "labels: {app: x}", "ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: a-owner, uid: "+string(owner.GetUID())+"}]")
+			ConfigMap(ns, fmt.Sprint("child-", i), "labels: {app: x}",
+				"ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: a-owner, uid: "+string(owner.GetUID())+"}]")
 		}
-		slowly := Webhook("Validating", ns, "configmaps", func(request *admissionv1.AdmissionRequest, _ <-chan struct{}) *admissionv1.AdmissionResponse {
-			if request.Name != owner.GetName() {
-				time.Sleep(time.Second)
-			}
-			return nil
-		})
+		slowly := Webhook("Validating", ns, "configmaps",
+			func(request *admissionv1.AdmissionRequest, _ <-chan struct{}) *admissionv1.AdmissionResponse {
+				if request.Name != owner.GetName() {
+					time.Sleep(time.Second)
+				}
+				return nil
+			})
 		_, file := undoable("delete", "configmaps", "-l", "app=x", tenant("edit"))
 		slowly.Delete()
 		Expect(undo(file, "--only", "configmap/a-owner").Exits(0).Stdout).To(HaveSuffix("%d objects: %[1]d Restored\n", count+1))
@@ -204,7 +212,8 @@ var _ = Describe("Undo", func() {
 	})
 
 	It("calls an object Incomplete when a newer schema drops a field of it", func() {
-		const version = `{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {%s: {type: string}}}}}`
+		const version = `{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object,
+			properties: {%s: {type: string}}}}}`
 		crd, group := customKind(fmt.Sprintf(version, "legacy"))
 		Create(ns, `{apiVersion: %s/v1, kind: Desk, metadata: {name: a}, legacy: keep}`, group)
 		_, file := undoable("delete", "desks."+group+"/a")
