@@ -153,6 +153,7 @@ func (r *reconciler) sync(ctx context.Context, state *runState, key types.Namesp
 		run = nil
 	case fresh:
 		run, state.unstored, state.records = engine.New(nil), nil, nil
+		run.Previewed = status.Previewed(removal, state.status)
 	case run == nil:
 		records, err := r.readRecords(ctx, state, removal)
 		if err != nil {

@@ -29,6 +29,7 @@ import (
 	"excise.dev/excise/internal/budget"
 	"excise.dev/excise/internal/engine"
 	"excise.dev/excise/internal/identity"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/target"
 	"excise.dev/excise/internal/watch"
@@ -84,7 +85,8 @@ func NewManager(config *rest.Config, base manager.Options, options Options) (man
 		connector: connector, client: mgr.GetClient(), live: mgr.GetAPIReader(), records: store,
 		events: mgr.GetEventRecorder(kube.FieldManager), kinds: map[string]*reconciler{},
 		engine: engine.Config{
-			Watches: watch.NewHub(connector, memory), Memory: memory, Clock: clock.RealClock{}, Concurrency: options.Concurrency,
+			Watches: watch.NewHub(connector, memory), Mirrors: inventory.NewMirrors(memory), Memory: memory,
+			Clock: clock.RealClock{}, Concurrency: options.Concurrency,
 			Guards: guards,
 		},
 		identity: &identity.Resolver{

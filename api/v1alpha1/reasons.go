@@ -64,6 +64,7 @@ const (
 	ReasonImmutable              Reason = "Immutable"
 	ReasonRequiredByType         Reason = "RequiredByType"
 	ReasonInUse                  Reason = "InUse"
+	ReasonWouldDestroyData       Reason = "WouldDestroyData"
 	ReasonAdmissionDenied        Reason = "AdmissionDenied"
 	ReasonWebhookUnavailable     Reason = "WebhookUnavailable"
 	ReasonAPIUnavailable         Reason = "APIUnavailable"

@@ -129,4 +129,16 @@ type DeleteOptions struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	GracePeriodSeconds *int64 `json:"gracePeriodSeconds,omitempty"`
+
+	// volumes says what becomes of the data of bound claims that go. Retain sets each volume's reclaim policy to
+	// Retain first, and Delete lets the data go. Unset, a target is Blocked if data would go with it, unless it is
+	// itself the claim, and the target names that kind exactly.
+	// +optional
+	Volumes VolumePolicy `json:"volumes,omitempty"`
+
+	// order is for a ResourceRemoval. With Dependency, objects that a controller must finalize go first, and what that
+	// controller may need only once they are gone. With None, all go at once.
+	// +optional
+	// +kubebuilder:default=Dependency
+	Order Order `json:"order,omitempty"`
 }

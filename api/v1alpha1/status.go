@@ -228,6 +228,15 @@ type Result struct {
 	// +kubebuilder:validation:MaxLength=64
 	ApprovedDigest string `json:"approvedDigest,omitempty"`
 
+	// approvedCascade stands for the objects that a run with expectPlan may take along with this one.
+	// +optional
+	// +kubebuilder:validation:MaxLength=16384
+	ApprovedCascade string `json:"approvedCascade,omitempty"`
+
+	// impact is what goes with the object, and what that puts at risk. It is there for a write that makes it disappear.
+	// +optional
+	Impact *Impact `json:"impact,omitempty"`
+
 	// removed lists the finalizers, keys or fields that went; in a dry run, those that would go.
 	// +optional
 	// +listType=atomic

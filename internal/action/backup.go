@@ -3,11 +3,13 @@ package action
 import (
 	"context"
 	"errors"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/backup"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -15,6 +17,18 @@ import (
 func writeOf(s *Subject, step Step) backup.Write {
 	w := backup.Write{Resource: *s.Resource, Object: s.Object, Delete: step.Verb == Delete, Replaces: step.Replaces}
 	w.Orphans = w.Delete && step.Delete.PropagationPolicy == metav1.DeletePropagationOrphan
+	w.Retains = step.Delete.Volumes == v1alpha1.VolumesRetain
+	if found := step.Impact; found != nil {
+		w.Dooms = len(step.OwnersLeft) > 0
+		for _, n := range found.Cascade {
+			if n.Object.UID != s.Object.UID {
+				w.Contents = append(w.Contents, backup.Write{Resource: *n.Resource, Object: n.Object, Delete: true})
+			}
+		}
+		if i := slices.IndexFunc(found.Unseen, func(gap inventory.Gap) bool { return hidesContents(s.Item(), gap) }); i >= 0 && w.Delete {
+			w.Unseen = found.Unseen[i].Cause
+		}
+	}
 	switch step.Verb {
 	case Finalize:
 		w.Finalize = step.Taking
@@ -22,6 +36,14 @@ func writeOf(s *Subject, step Step) backup.Write {
 		w.Patch = step.Patch.OnlyAt(s.Object)
 	}
 	return w
+}
+
+// hidesContents reports whether a gap may hide some of what a container holds.
+func hidesContents(container inventory.Item, gap inventory.Gap) bool {
+	if container.Resource.IsNamespace() {
+		return !gap.Elsewhere && (len(gap.Versions) == 0 || gap.Versions[0].Namespaced)
+	}
+	return container.Resource.Is(kube.CRDs) && gap.Name == container.Object.Name
 }
 
 // Expect tells the backup, if there is one, of objects whose turn is near, so that it can copy them together.
@@ -40,7 +62,7 @@ func (e *Executor) Expect(subjects []*Subject) {
 }
 
 // sendBackedUp sends a step once what it destroys is stored, so that it lands only on the stored version.
-func (e *Executor) sendBackedUp(ctx context.Context, s *Subject, step Step, inside *Contents) (report *Report, err error) {
+func (e *Executor) sendBackedUp(ctx context.Context, s *Subject, step Step) (report *Report, err error) {
 	if e.Keeper == nil {
 		return e.send(ctx, s, step)
 	}
@@ -53,18 +75,6 @@ func (e *Executor) sendBackedUp(ctx context.Context, s *Subject, step Step, insi
 		}
 	}
 	w := writeOf(s, step)
-	if w.Delete && w.Resource.IsContainer() {
-		look, err := inside.Get(ctx, e, s)
-		if err != nil {
-			return nil, err
-		}
-		for _, content := range look.Items {
-			w.Contents = append(w.Contents, backup.Write{Resource: *content.Resource, Object: content.Object, Delete: true})
-		}
-		if len(look.Gaps) > 0 {
-			w.Unseen = look.Gaps[0].Cause
-		}
-	}
 	step.Patch = w.Patch
 	if e.DryRun {
 		losses, err := e.Keeper.Forecast(ctx, w)

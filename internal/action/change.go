@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/impact"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -97,6 +98,10 @@ type Step struct {
 	Refusal  *kube.Failure
 	Requires Requirement
 	IfInUse  v1alpha1.InUsePolicy
+	// OwnersLeft are the owner references that stay when the step takes others off.
+	OwnersLeft []metav1.OwnerReference
+	// Impact is set by Executor.Assess, on the step with which the object disappears.
+	Impact *impact.Impact
 	// Warnings hold if the write lands.
 	Warnings []string
 }
@@ -106,6 +111,16 @@ const DeleteEffect = "(delete)"
 
 // HasWork reports whether there is anything to write or to wait for.
 func (c Change) HasWork() bool { return len(c.Steps) > 0 || c.AwaitEnd }
+
+// Impact returns what Executor.Assess found for the change, or nil.
+func (c Change) Impact() *impact.Impact {
+	for _, step := range c.Steps {
+		if step.Impact != nil {
+			return step.Impact
+		}
+	}
+	return nil
+}
 
 // MaySkip reports whether ifInUse: Skip has a say in the change.
 func (c Change) MaySkip() bool { return len(c.Steps) > 0 && c.Steps[0].IfInUse == v1alpha1.InUseSkip }
@@ -124,13 +139,13 @@ func (c Change) Effects() []string {
 
 // DeleteSteps returns the DELETE that would advance the object's end, if there is one. An object that is terminating
 // already gets another only to shorten its grace period, or if nothing holds it.
-func DeleteSteps(s *Subject, how v1alpha1.DeleteOptions) []Step {
+func DeleteSteps(s *Subject, how v1alpha1.DeleteOptions, ifInUse v1alpha1.InUsePolicy) []Step {
 	o := s.Object
 	shortens := how.GracePeriodSeconds != nil && *how.GracePeriodSeconds < o.GraceSeconds
 	if o.Terminating() && (s.Deletion != nil || (!shortens && !kube.Released(*s.Resource, o))) {
 		return nil
 	}
-	step := Step{Verb: Delete, Delete: how, Warnings: recreators(o)}
+	step := Step{Verb: Delete, Delete: how, IfInUse: ifInUse, Warnings: recreators(o)}
 	// Any other policy than the one that the object carries would strip that finalizer, or end in a conflict.
 	carried, finalizer := metav1.DeletePropagationOrphan, metav1.FinalizerOrphanDependents
 	if !slices.Contains(o.Finalizers, finalizer) {

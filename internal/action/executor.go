@@ -20,6 +20,8 @@ type Executor struct {
 	Planner   Planner
 	Client    *kube.Client
 	Reader    *inventory.Reader
+	Guards    diagnose.Guards
+	Plan      Plan
 	Usage     *usage.Checker
 	Diagnoser *diagnose.Diagnoser
 	// Keeper is set if the spec asks for a backup, and Replacer if it lets immutable Secrets be replaced.
@@ -90,6 +92,12 @@ func (e *Executor) perform(ctx context.Context, s *Subject, step Step, inside *C
 		return nil, err
 	}
 	step.Warnings = union(step.Warnings, warnings)
+	if err := e.retainVolumes(ctx, s, step); err != nil {
+		return nil, err
+	}
+	if step.waitsForOthers() && !e.DryRun {
+		return e.goFirst(ctx, s, step)
+	}
 	if e.DryRun && s.Resource.Aggregated {
 		s.Warnings = union(s.Warnings, append(step.Warnings,
 			"its kind may be served by an aggregated API, which need not honour a dry run, so no write was sent and admission was not asked"))
@@ -105,7 +113,7 @@ func (e *Executor) perform(ctx context.Context, s *Subject, step Step, inside *C
 			return nil, err
 		}
 	}
-	report, err := e.sendBackedUp(ctx, s, step, inside)
+	report, err := e.sendBackedUp(ctx, s, step)
 	if failure, ok := errors.AsType[*kube.Failure](err); ok && failure.Unsure && !e.DryRun {
 		s.Progress = max(s.Progress, ReplyLost)
 		s.unconfirmed, s.Warnings = union(s.unconfirmed, step.Taking), union(s.Warnings, step.Warnings)

@@ -3,15 +3,9 @@ package action
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/diagnose"
-	"excise.dev/excise/internal/inventory"
-	"excise.dev/excise/internal/words"
 )
 
 // preview tries each step on the object as it is. It works on a copy of the subject, since nothing is begun.
@@ -35,14 +29,7 @@ func (e *Executor) preview(ctx context.Context, s Subject, c Change, inside *Con
 		inside.ending = inside.ending || step.Verb == Delete
 	}
 	report := s.planned(e.Planner.Traits().Noun, accepted).Note(stays)
-	report.Effects = c.Effects()
-	if inside.ending && s.Resource.IsContainer() {
-		look, err := inside.Get(ctx, e, &s)
-		if err != nil {
-			return nil, err
-		}
-		report.Note(census(look))
-	}
+	report.Effects, report.Lasting = c.Effects(), s.Lasting
 	if c.AwaitEnd && s.Object.Terminating() {
 		held, err := e.await(ctx, &s, c, inside)
 		if err != nil {
@@ -53,33 +40,6 @@ func (e *Executor) preview(ctx context.Context, s Subject, c Change, inside *Con
 		}
 	}
 	return report.Note(c.Kept), nil
-}
-
-// census counts by kind what would go with a container.
-func census(look *inventory.Inventory) string {
-	counts := map[string]int{}
-	for _, content := range Lasting(look) {
-		counts[content.Resource.Kind]++
-	}
-	var parts []string
-	for _, kind := range slices.Sorted(maps.Keys(counts)) {
-		parts = append(parts, fmt.Sprint(counts[kind], " ", kind))
-	}
-	text := "with it would go " + strings.Join(parts, ", ")
-	if len(parts) == 0 {
-		text = "nothing was seen inside it"
-	}
-	if gaps := len(look.Gaps); gaps > 0 {
-		text += "; " + words.Count(gaps, "kind") + " could not be listed"
-	}
-	return text
-}
-
-// Lasting returns what a container holds, less the Events, which come and go by themselves.
-func Lasting(look *inventory.Inventory) []inventory.Item {
-	return slices.DeleteFunc(slices.Clone(look.Items), func(c inventory.Item) bool {
-		return c.Resource.IsEvent()
-	})
 }
 
 // Skips says why ifInUse: Skip leaves an object out, or returns "".

@@ -51,6 +51,14 @@ func (c *Contents) Get(ctx context.Context, e *Executor, container *Subject) (*i
 
 // check returns why a step may not be taken, or else the warnings about what it lets pass.
 func (e *Executor) check(ctx context.Context, s *Subject, step Step, inside *Contents) ([]string, error) {
+	warnings, err := e.checkRequirement(ctx, s, step, inside)
+	if err == nil && step.Impact != nil && step.Impact.Refusal != nil {
+		return nil, step.Impact.Refusal
+	}
+	return warnings, err
+}
+
+func (e *Executor) checkRequirement(ctx context.Context, s *Subject, step Step, inside *Contents) ([]string, error) {
 	r, o := *s.Resource, s.Object
 	if step.Refusal != nil {
 		return nil, step.Refusal

@@ -8,6 +8,7 @@ import (
 	"unique"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/diagnose"
@@ -56,6 +57,9 @@ type Subject struct {
 	Removed  []string
 	Deletion *v1alpha1.Deletion
 	Warnings []string
+	Impact   *v1alpha1.Impact
+	// Lasting are the objects of that impact which an approval is for.
+	Lasting []types.UID
 	// ChangedEarlier is true when another process stored Removed.
 	ChangedEarlier bool
 	Progress       Progress
@@ -63,8 +67,10 @@ type Subject struct {
 	landsBy time.Time
 	// unconfirmed are the names that writes with a lost reply would have removed.
 	unconfirmed []string
-	diagnosis   *diagnose.Diagnosis
-	occupants   *inventory.Occupants
+	// ahead has a container's held contents, once they have been deleted ahead of it.
+	ahead     sets.Set[types.UID]
+	diagnosis *diagnose.Diagnosis
+	occupants *inventory.Occupants
 }
 
 // OwnerFacts is what was seen of an object's owners.
@@ -83,8 +89,9 @@ type Report struct {
 	Polls bool
 	// Permanent is true when no waiting will end it.
 	Permanent bool
-	// Effects are what a dry run found that would be done.
+	// Effects are what a dry run found that would be done, and Lasting what it found that would go too.
 	Effects []string
+	Lasting []types.UID
 	// Cause is the reason behind BackupFailed.
 	Cause v1alpha1.Reason
 	// RetryAfter is how long the server asked to be left alone.
@@ -166,7 +173,7 @@ func (s *Subject) Report(outcome v1alpha1.Outcome, reason v1alpha1.Reason, forma
 func (s *Subject) report(outcome v1alpha1.Outcome, message string) *Report {
 	return &Report{Result: v1alpha1.Result{
 		Target: s.Ref(), Outcome: outcome, Message: message, Removed: s.Removed,
-		Remaining: kube.AllFinalizers(*s.Resource, s.Object), Deletion: s.Deletion, Warnings: s.Warnings,
+		Remaining: kube.AllFinalizers(*s.Resource, s.Object), Deletion: s.Deletion, Warnings: s.Warnings, Impact: s.Impact,
 	}}
 }
 
@@ -204,6 +211,9 @@ func (s *Subject) Gone(otherwise v1alpha1.Outcome) *Report {
 		r.Message += "; a new object has its name, and was left alone"
 	}
 	r.Remaining = nil
+	if !s.Touched() {
+		r.Impact = nil
+	}
 	return r
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
@@ -128,7 +129,7 @@ func (p *plugin) runApproved(ctx context.Context, user *kube.Client, documents [
 		return previews, nil // Nothing would change, and the preview says why.
 	}
 	printPreviews(p.log, previews)
-	if yes, err := ask(ctx, describeApproval(approved)); err != nil || !yes {
+	if yes, err := ask(ctx, describeApproval(approved, previews)); err != nil || !yes {
 		return nil, cmp.Or(err, errDeclined)
 	}
 	if err := p.execute(ctx, user, approved); err != nil || len(blind) == 0 {
@@ -152,7 +153,7 @@ func (p *plugin) runApproved(ctx context.Context, user *kube.Client, documents [
 }
 
 // describeApproval puts into the question how much is deleted, since that is what cannot be taken back.
-func describeApproval(runs []*localRun) string {
+func describeApproval(runs, previews []*localRun) string {
 	deleted := map[types.UID]bool{}
 	for _, r := range runs {
 		for uid, approval := range r.approved {
@@ -165,13 +166,35 @@ func describeApproval(runs []*localRun) string {
 			deletes++
 		}
 	}
-	switch changes := len(deleted) - deletes; {
+	along := sets.New[types.UID]()
+	for _, preview := range previews {
+		for _, result := range preview.status().Results {
+			if _, approved := deleted[result.Target.UID]; !approved || result.Impact == nil {
+				continue
+			}
+			for _, dependent := range result.Impact.Deletes {
+				if !deleted[dependent.UID] {
+					along.Insert(dependent.UID)
+				}
+			}
+		}
+	}
+	question, them := "Delete "+words.Count(deletes, "object"), "them"
+	if changes := len(deleted) - deletes; deletes == 0 {
+		question = "Change " + words.Count(changes, "object")
+	} else if changes > 0 {
+		question += fmt.Sprintf(" and change %d more", changes)
+	}
+	if len(deleted) == 1 {
+		them = "it"
+	}
+	switch {
+	case len(along) == 0:
+		return question + "?"
 	case deletes == 0:
-		return "Change " + words.Count(changes, "object") + "?"
-	case changes == 0:
-		return "Delete " + words.Count(deletes, "object") + "?"
+		return fmt.Sprintf("%s, and delete %d with %s?", question, len(along), them)
 	default:
-		return "Delete " + words.Count(deletes, "object") + fmt.Sprintf(" and change %d more?", changes)
+		return fmt.Sprintf("%s, and %d with %s?", question, len(along), them)
 	}
 }
 

@@ -16,7 +16,10 @@ func (p *plugin) deleteCommand() *cobra.Command {
 		Use:   "delete (TYPE/NAME | TYPE NAME... | TYPE -l SELECTOR | TYPE --all)",
 		Short: "Delete objects, and see that they go",
 		Long: `Delete objects, after a preview and a question, and wait until they are gone. If one
-stays, say what holds it. No finalizer is removed.`,
+stays, say what holds it. No finalizer is removed.
+
+The preview names all that goes with them, and the risks. An object is refused if that
+would take a protected object, destroy a volume's data, or break something that stays.`,
 		Example: `  # Delete a Job and its Pods
   kubectl excise delete job/migrate -n shop
 
@@ -38,6 +41,8 @@ stays, say what holds it. No finalizer is removed.`,
 		},
 	}
 	addDeleteFlags(cmd, &how)
+	choiceFlag(cmd, &how.order, "order", "Let controllers finalize their objects before what they need goes (the default), or not",
+		v1alpha1.OrderDependency, v1alpha1.OrderNone)
 	choiceFlag(cmd, (*v1alpha1.InUsePolicy)(&spec.IfInUse), "if-in-use", "For a Secret, ConfigMap, claim or ServiceAccount that something refers to",
 		v1alpha1.InUseRefuse, v1alpha1.InUseSkip, v1alpha1.InUseRemove)
 	addKindFlags(cmd, &flags)

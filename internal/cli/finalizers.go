@@ -51,7 +51,7 @@ In a PATTERN, * stands for any text. Kubernetes' own finalizers go only when nam
 			case deleteFirst:
 				spec.Delete = cmp.Or(spec.Delete, &v1alpha1.DeleteOptions{})
 			case spec.Delete != nil:
-				return usagef("--cascade and --grace-period need --delete")
+				return usagef("--cascade, --grace-period and --volumes need --delete")
 			}
 			if spec.Target, err = p.resolveTarget(cmd, &flags, typed, name); err != nil {
 				return err

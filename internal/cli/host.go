@@ -15,6 +15,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/engine"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/target"
 )
@@ -33,6 +34,7 @@ type host struct {
 	connector *kube.Connector
 	user      *kube.Client
 	guards    *target.Guards
+	mirrors   *inventory.Mirrors
 	progress  *progress
 	backup    *backup.File
 	runs      []*localRun
@@ -46,7 +48,7 @@ func (p *plugin) execute(ctx context.Context, user *kube.Client, runs []*localRu
 	if err != nil {
 		return err
 	}
-	h := &host{connector: connector, user: user, progress: p.newProgress(every(runs, (*localRun).dryRun)), runs: runs, backup: p.backup,
+	h := &host{mirrors: inventory.NewMirrors(nil), connector: connector, user: user, progress: p.newProgress(every(runs, (*localRun).dryRun)), runs: runs, backup: p.backup,
 		guards: p.guards(user)}
 	defer h.progress.clear()
 	for again := true; again && err == nil; {
@@ -154,7 +156,7 @@ func (h *host) configure(r *localRun, news chan<- struct{}) engine.Config {
 	removal, _ := r.Removal.DeepCopyObject().(v1alpha1.Removal) // The engine reads it while the status is written.
 	return engine.Config{
 		Removal: removal, Since: r.status().Run.Since.Time, Guards: h.guards, Clock: clock.RealClock{}, Concurrency: concurrency,
-		Approved: r.approved, NoArrivalGrace: true, FinishesReplacements: true,
+		Mirrors: h.mirrors, Approved: r.approved, NoArrivalGrace: true, FinishesReplacements: true,
 		Connect: func(ctx context.Context) (*kube.Client, error) { return h.connect(ctx, removal) },
 		Backup:  func(*kube.Client) (backup.Store, error) { return h.backup, nil },
 		Notify: func() {

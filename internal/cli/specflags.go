@@ -69,24 +69,27 @@ func addKindFlags(cmd *cobra.Command, s *specFlags) {
 type deleteFlags struct {
 	cascade metav1.DeletionPropagation
 	grace   int64
+	volumes v1alpha1.VolumePolicy
+	order   v1alpha1.Order
 }
 
 func addDeleteFlags(cmd *cobra.Command, d *deleteFlags) {
 	choiceFlag(cmd, &d.cascade, "cascade", "Delete dependents after the object (the default), before it, or not at all",
 		metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan)
+	choiceFlag(cmd, &d.volumes, "volumes", "Keep the data of the bound claims that go, or let it go", v1alpha1.VolumesRetain, v1alpha1.VolumesDelete)
 	cmd.Flags().Int64Var(&d.grace, "grace-period", 0, "Replace the object's grace period, in `seconds`. With 0 a Pod goes without waiting for its node")
 }
 
-// options is nil if neither flag was given.
+// options is nil if no flag was given.
 func (d deleteFlags) options(cmd *cobra.Command) *v1alpha1.DeleteOptions {
-	switch {
-	case cmd.Flags().Changed("grace-period"):
-		return &v1alpha1.DeleteOptions{PropagationPolicy: d.cascade, GracePeriodSeconds: &d.grace}
-	case d.cascade != "":
-		return &v1alpha1.DeleteOptions{PropagationPolicy: d.cascade}
-	default:
+	how := v1alpha1.DeleteOptions{PropagationPolicy: d.cascade, Volumes: d.volumes, Order: d.order}
+	if cmd.Flags().Changed("grace-period") {
+		how.GracePeriodSeconds = &d.grace
+	}
+	if how == (v1alpha1.DeleteOptions{}) {
 		return nil
 	}
+	return &how
 }
 
 // selects reports whether flags pick the objects, so that no name is among the arguments.

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/diagnose"
@@ -43,6 +44,9 @@ func rank(outcome v1alpha1.Outcome) (int, styled) {
 type summary struct {
 	out   *printer
 	width int
+	// whole is true if what goes with an object is named, for the first few, and trees counts those.
+	whole bool
+	trees int
 	// shared counts the objects that have a warning, and said has the remarks that were printed.
 	shared    map[string]int
 	said      map[string]bool
@@ -58,7 +62,8 @@ func printSummary(out *printer, s *v1alpha1.RemovalStatus, limit int) {
 		second, _ := rank(b.Outcome)
 		return cmp.Or(first-second, cmp.Compare(a.Outcome, b.Outcome))
 	})
-	w := summary{out: out, shared: map[string]int{}, said: map[string]bool{}, freed: map[string]bool{}}
+	printRisks(out, results)
+	w := summary{out: out, whole: limit == everyResult, shared: map[string]int{}, said: map[string]bool{}, freed: map[string]bool{}}
 	total, seen := map[v1alpha1.Outcome]int{}, map[v1alpha1.Outcome]int{}
 	for _, result := range results {
 		w.width = max(w.width, len(result.Outcome))
@@ -78,6 +83,8 @@ func printSummary(out *printer, s *v1alpha1.RemovalStatus, limit int) {
 	if unsaid := len(slices.DeleteFunc(slices.Collect(maps.Keys(w.shared)), func(warning string) bool { return w.said[warning] })); unsaid > 0 {
 		out.linef("%s the objects that are not listed have %s; -o json has all", yellow("warning:"), words.Count(unsaid, "other warning"))
 	}
+	printStages(out, results)
+	printUnseenKinds(out, results)
 	if s.Summary != nil && len(results) > 0 && s.Summary.Matched > int64(len(results)) {
 		out.linef("%d more are counted, and not on record.", s.Summary.Matched-int64(len(results)))
 	}
@@ -99,6 +106,9 @@ func (w *summary) result(result v1alpha1.Result) {
 	if !strings.Contains(message, target) {
 		message = strings.TrimSuffix(target+": "+message, ": ")
 	}
+	if keptForARisk(result) {
+		message, result.Blockers = target+" is kept; see the risks above", nil
+	}
 	lead := ""
 	if result.Outcome == v1alpha1.OutcomePlanned && len(result.Blockers) > 0 {
 		// Of what holds it now, only what the removal would leave is of interest.
@@ -115,6 +125,10 @@ func (w *summary) result(result v1alpha1.Result) {
 	w.line(result.Outcome, strings.TrimPrefix(message, string(result.Outcome)+" "))
 
 	indent := strings.Repeat(" ", w.width+4)
+	w.trees += min(ptr.Deref(result.Impact, v1alpha1.Impact{}).Total(), 1)
+	if result.Outcome != v1alpha1.OutcomeProtected && result.Outcome != v1alpha1.OutcomeSkipped {
+		printCascade(w.out, indent[2:], result, w.whole && w.trees <= treesShown)
+	}
 	for _, blocker := range result.Blockers {
 		if name := subjectOf(blocker); !strings.Contains(cause, name) && w.isNew(name+blocker.Message) {
 			w.out.linef("%s%s%s: %s", indent, lead, name, blocker.Message)
@@ -125,7 +139,7 @@ func (w *summary) result(result v1alpha1.Result) {
 		if n := w.shared[warning] - 1; n > 0 {
 			others = fmt.Sprintf(" (and so for %s)", words.Count(n, "more object"))
 		}
-		if w.isNew(warning) {
+		if w.isNew(warning) && !isAmongRisks(result, warning) {
 			w.out.linef("%s%s %s%s", indent, yellow("warning:"), warning, others)
 		}
 	}

@@ -1,13 +1,20 @@
 package engine
 
 import (
+	"cmp"
 	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
+	"excise.dev/excise/internal/impact"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
@@ -18,6 +25,10 @@ type Approval struct {
 	Effects []string
 	// digest stands for all of the effects, when only the first of them were stored.
 	digest string
+	// Cascade are the objects that may go with it, and stored is their form in a result. A process that has restored
+	// the run has only that. If it is empty, the approval says nothing of them.
+	Cascade sets.Set[types.UID]
+	stored  string
 }
 
 const (
@@ -25,9 +36,115 @@ const (
 	approvedBytes = 512
 	// releasedCut is where releases without a digest cut the list.
 	releasedCut = 128
+	// A cascade is stored as a short hash of each uid, so that it may shrink. If those take more than a result's share of
+	// cascadeBytes, or than cascadeAtMost, it is stored as one digest, and after a restart it must be the same.
+	cascadeBytes  = 500 << 10
+	cascadeAtMost = 16_000
+	hashLength    = 8
+	noCascade     = "-"
+	digestPrefix  = "="
 )
 
-func (seen *observation) approval() Approval { return Approval{Effects: seen.effects} }
+func (p *plan) approvalOf(seen *observation, entries int) Approval {
+	if !p.sealed {
+		return Approval{}
+	}
+	return approve(seen.effects, seen.Lasting, min(cascadeBytes/min(entries, PageSize), cascadeAtMost))
+}
+
+func approve(effects []string, cascade []types.UID, room int) Approval {
+	a := Approval{Effects: effects, Cascade: sets.New(cascade...), stored: cmp.Or(strings.Join(hashes(cascade), ""), noCascade)}
+	if len(a.stored) > room {
+		a.stored = digestPrefix + digestOfNames(hashes(cascade))
+	}
+	return a
+}
+
+func hashes(uids []types.UID) (all []string) {
+	for _, uid := range uids {
+		sum := sha256.Sum256([]byte(uid))
+		all = append(all, base64.RawStdEncoding.EncodeToString(sum[:])[:hashLength])
+	}
+	slices.Sort(all)
+	return all
+}
+
+// checkCascade refuses a write that would take more along than was approved.
+func (a *Approval) checkCascade(lasting []impact.Node) error {
+	if a == nil || a.stored == "" || len(lasting) == 0 {
+		return nil
+	}
+	const advice = "preview it again, and approve what goes with it now"
+	var uids []types.UID
+	for _, n := range lasting {
+		uids = append(uids, n.Object.UID)
+	}
+	if digest, whole := strings.CutPrefix(a.stored, digestPrefix); whole && a.Cascade == nil {
+		if digest == digestOfNames(hashes(uids)) {
+			return nil
+		}
+		return kube.Failf(v1alpha1.ReasonPlanChanged, "what goes with it has changed, and since the operator has restarted, "+
+			"it cannot be shown not to have grown; %s", advice)
+	}
+	stored := sets.New[string]()
+	for hash := range slices.Chunk([]byte(a.stored), hashLength) {
+		stored.Insert(string(hash))
+	}
+	var came []string
+	for _, n := range lasting {
+		if !n.Doomed && !a.Cascade.Has(n.Object.UID) && !stored.Has(hashes([]types.UID{n.Object.UID})[0]) {
+			came = append(came, n.Ref().String())
+		}
+	}
+	if len(came) == 0 {
+		return nil
+	}
+	return kube.Failf(v1alpha1.ReasonPlanChanged, "more would go with it than was approved: %s; %s", words.List(came), advice)
+}
+
+// difference names the objects that a plan has and its preview had not, and the reverse.
+func difference(previewed []v1alpha1.Result, planned []*observation) []string {
+	before, now := sets.New[v1alpha1.ObjectReference](), sets.New[v1alpha1.ObjectReference]()
+	add := func(into sets.Set[v1alpha1.ObjectReference], target v1alpha1.ObjectReference, found *v1alpha1.Impact) {
+		into.Insert(target)
+		for _, d := range ptr.Deref(found, v1alpha1.Impact{}).Deletes {
+			if !impact.IsTransient(d.APIVersion, d.Kind) {
+				into.Insert(d.ObjectReference)
+			}
+		}
+	}
+	partial := sets.New[types.UID]() // A status names only the first of a large cascade.
+	for _, r := range previewed {
+		if r.Impact != nil && len(r.Impact.Deletes) < r.Impact.Total() {
+			partial.Insert(r.Target.UID)
+			r.Impact = nil
+		}
+		if ClassOf(r.Outcome) != Unchanged {
+			add(before, r.Target, r.Impact)
+		}
+	}
+	for _, target := range planned {
+		for _, seen := range append([]*observation{target}, target.contents...) {
+			if partial.Has(seen.Object.UID) {
+				seen.Impact = nil
+			}
+			if !Settled(seen.outcome()) {
+				add(now, seen.Ref(), seen.Impact)
+			}
+		}
+	}
+	clause := func(lead string, refs sets.Set[v1alpha1.ObjectReference]) string {
+		var names []string
+		for ref := range refs {
+			names = append(names, ref.String())
+		}
+		if len(names) == 0 || previewed == nil {
+			return ""
+		}
+		return lead + words.List(slices.Sorted(slices.Values(names)))
+	}
+	return []string{clause("came: ", now.Difference(before)), clause("went: ", before.Difference(now))}
+}
 
 func digestOfNames(names []string) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", names)))[:32]
@@ -38,7 +155,7 @@ func (a *Approval) store(result *v1alpha1.Result) {
 	if a == nil {
 		return
 	}
-	result.Approved, result.ApprovedDigest = a.Effects, a.digest
+	result.Approved, result.ApprovedDigest, result.ApprovedCascade = a.Effects, a.digest, a.stored
 	room := approvedBytes
 	for i, effect := range a.Effects {
 		room -= len(effect) + len(`"",`)
@@ -54,7 +171,7 @@ func storedApproval(result v1alpha1.Result) Approval {
 	if result.ApprovedDigest == "" && len(result.Approved) == releasedCut {
 		return Approval{Effects: result.Approved, digest: "unknown"}
 	}
-	return Approval{Effects: result.Approved, digest: result.ApprovedDigest}
+	return Approval{Effects: result.Approved, digest: result.ApprovedDigest, stored: result.ApprovedCascade}
 }
 
 // check says why a change is not the approved one. It is a failure where that cannot be told.
@@ -85,9 +202,9 @@ func (r *Run) Approval() map[types.UID]Approval {
 	}
 	for _, o := range r.plan.entries {
 		if o.outcome() == v1alpha1.OutcomePlanned {
-			approval[o.report.Target.UID] = Approval{Effects: o.report.Effects}
+			approval[o.report.Target.UID] = approve(o.report.Effects, o.report.Lasting, 0)
 		} else if o.retrying() {
-			approval[o.Object.UID] = Approval{Effects: planner.Plan(&o.Subject).Effects()}
+			approval[o.Object.UID] = approve(planner.Plan(&o.Subject).Effects(), o.Lasting, 0)
 		}
 	}
 	return approval

@@ -35,10 +35,25 @@ func (w *worker) checkGuards(ctx context.Context, s *action.Subject) (veto, erro
 	return veto{outcome: outcome, why: why}, err
 }
 
-// checkOthers looks at what a change means for other objects.
-func (w *worker) checkOthers(ctx context.Context, in situation) (veto, error) {
-	why, err := w.executor.Skips(ctx, in.subject, in.change)
-	return veto{outcome: v1alpha1.OutcomeSkipped, why: why, byOthers: true}, err
+// checkOthers looks at what a change means for other objects. It works out the impact only of a change that is due, or
+// with always.
+func (w *worker) checkOthers(ctx context.Context, in situation, always bool) (veto, error) {
+	s := in.subject
+	if why, err := w.executor.Skips(ctx, s, in.change); why != "" || err != nil {
+		return veto{outcome: v1alpha1.OutcomeSkipped, why: why, byOthers: true}, err
+	}
+	if in.change.Dormant || (!always && decide(in).verdict != apply) {
+		return veto{}, nil
+	}
+	found, err := w.executor.Assess(ctx, s, in.change)
+	if found == nil {
+		return veto{}, err
+	}
+	w.deletes.noteHeld(found.Held, s.Object.UID)
+	if found.Protected != "" {
+		return veto{outcome: v1alpha1.OutcomeProtected, why: found.Protected, byOthers: true}, nil
+	}
+	return veto{outcome: v1alpha1.OutcomeSkipped, why: found.InUse, byOthers: true}, nil
 }
 
 // check makes both checks.
@@ -47,7 +62,7 @@ func (w *worker) check(ctx context.Context, in situation) (veto, error) {
 	if found.why != "" || err != nil {
 		return found, err
 	}
-	return w.checkOthers(ctx, in)
+	return w.checkOthers(ctx, in, false)
 }
 
 // nothingToDo reports an object whose change is empty.

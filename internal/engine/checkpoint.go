@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
 	"excise.dev/excise/internal/kube"
@@ -71,6 +73,11 @@ func (r *Run) restore(c *Checkpoint, now time.Time) {
 			r.deletes.set(result.Target.UID, time.Time{})
 		}
 		r.noteDelete(o)
+		if result.Impact != nil { // Until every target has been looked at again, these keep the later stage waiting.
+			for _, held := range result.Impact.After {
+				r.deletes.noteHeld([]types.UID{held.UID}, result.Target.UID)
+			}
+		}
 		r.plan.add(o, storedApproval(result), 0)
 		if o.phase == done {
 			r.tally.add(o, false)
@@ -102,7 +109,8 @@ func restored(result v1alpha1.Result, r *kube.Resource, since time.Time) *object
 	ref := result.Target
 	o := &object{changedAt: result.Time, Subject: action.Subject{
 		Resource: r, Object: &kube.Object{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}, Stale: true,
-		Removed: result.Removed, Deletion: result.Deletion, Warnings: result.Warnings, ChangedEarlier: len(result.Removed) > 0,
+		Removed: result.Removed, Deletion: result.Deletion, Warnings: result.Warnings,
+		Impact: result.Impact, ChangedEarlier: len(result.Removed) > 0,
 	}}
 	if result.Outcome != v1alpha1.OutcomeBlocked || result.Reason == v1alpha1.ReasonAPIUnavailable {
 		o.Progress = action.Inherited

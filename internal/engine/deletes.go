@@ -1,13 +1,17 @@
 package engine
 
 import (
+	"fmt"
+	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
+	"excise.dev/excise/internal/impact"
 )
 
 // deletesLast is how long a standing rule remembers an object that it has deleted, while the garbage collector
@@ -19,8 +23,17 @@ const deletesLast = time.Minute
 type deleteSet struct {
 	mu  sync.RWMutex
 	due map[types.UID]time.Time
+	// held has the target that takes along each object which a controller must finalize. revision counts those.
+	held     map[types.UID]types.UID
+	revision atomic.Int64
+	// along has, for a target that goes with another, that other.
+	along map[types.UID]v1alpha1.ObjectReference
 	// gone has a standing rule's deleted objects, oldest first.
 	gone []goneObject
+}
+
+func newDeleteSet() *deleteSet {
+	return &deleteSet{due: map[types.UID]time.Time{}, held: map[types.UID]types.UID{}, along: map[types.UID]v1alpha1.ObjectReference{}}
 }
 
 type goneObject struct {
@@ -50,6 +63,84 @@ func (d *deleteSet) has(uid types.UID) bool {
 	defer d.mu.RUnlock()
 	due, found := d.due[uid]
 	return found && !due.After(time.Now())
+}
+
+func (d *deleteSet) noteHeld(held []types.UID, target types.UID) {
+	if len(held) == 0 {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, uid := range held {
+		if _, known := d.held[uid]; !known && uid != target {
+			d.held[uid] = target
+			d.revision.Add(1)
+		}
+	}
+}
+
+// takes reports whether the run deletes an object or, for one that is held, takes it along.
+func (d *deleteSet) takes(uid types.UID) bool {
+	d.mu.RLock()
+	target, along := d.held[uid]
+	d.mu.RUnlock()
+	return d.has(uid) || (along && d.has(target))
+}
+
+// noteAlong is called before a write, since the garbage collector can be faster than its reply. It returns the targets
+// that it has noted.
+func (d *deleteSet) noteAlong(found *impact.Impact, by v1alpha1.ObjectReference) (noted []types.UID) {
+	if found == nil || len(found.Cascade) == 0 {
+		return nil
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, n := range found.Cascade {
+		uid := n.Object.UID
+		_, isTarget := d.due[uid]
+		if _, known := d.along[uid]; isTarget && !known {
+			d.along[uid], noted = by, append(noted, uid)
+		}
+	}
+	return noted
+}
+
+// forgetHeld drops what was noted for targets that have left the set.
+func (d *deleteSet) forgetHeld() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	maps.DeleteFunc(d.held, func(_, target types.UID) bool {
+		_, found := d.due[target]
+		return !found
+	})
+}
+
+func (d *deleteSet) forgetAlong(uids []types.UID) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, uid := range uids {
+		delete(d.along, uid)
+	}
+}
+
+func (d *deleteSet) takenBy(uid types.UID) *v1alpha1.ObjectReference {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	if by, found := d.along[uid]; found {
+		return &by
+	}
+	return nil
+}
+
+// creditCascade counts a target as deleted that is found gone after the run has deleted what takes it along.
+func (r *Run) creditCascade(t *task) {
+	if t.finding == nil || t.finding.outcome() != v1alpha1.OutcomeNotFound {
+		return
+	}
+	if by := r.deletes.takenBy(t.Object.UID); by != nil {
+		report := t.finding.report
+		report.Outcome, report.Message = v1alpha1.OutcomeDeleted, fmt.Sprintf("%s went with %s", report.Target, by)
+	}
 }
 
 // deletesTargets reports whether a removal is to make each of its targets disappear.
@@ -83,7 +174,11 @@ func (r *Run) forgetDelete(o *object) {
 	if r.plan != nil {
 		return
 	}
-	d, now := &r.deletes, r.now()
+	d, now := r.deletes, r.now()
+	d.forgetAlong([]types.UID{o.Object.UID})
+	if len(d.gone) > 0 && now.Sub(d.gone[0].at) > deletesLast {
+		defer d.forgetHeld()
+	}
 	for len(d.gone) > 0 && now.Sub(d.gone[0].at) > deletesLast {
 		d.set(d.gone[0].uid, Never)
 		d.gone = d.gone[1:]

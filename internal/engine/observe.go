@@ -50,7 +50,7 @@ func (r *Run) observe(seen *observation, parent *object) {
 func (r *Run) admit(seen *observation, parent *object) {
 	o := &object{Subject: seen.Subject, following: seen.following}
 	r.open[seen.Object.UID] = o
-	r.plan.add(o, seen.approval(), r.serial+1)
+	r.plan.add(o, Approval{Effects: seen.effects}, r.serial+1)
 	o.join(parent, seen.hold)
 	r.advance(o, seen.finding, false)
 }
@@ -69,7 +69,7 @@ func (r *Run) renew(o *object, seen *observation) {
 // lose handles an object that the source no longer follows. One that the removal has touched is seen through by reading it.
 func (r *Run) lose(o *object) {
 	o.following = polled
-	if o.Touched() {
+	if o.Touched() || r.deletes.takenBy(o.Object.UID) != nil {
 		r.reread(o)
 	} else {
 		r.remove(o)
@@ -89,6 +89,7 @@ func (r *Run) finish(j *job) {
 	for _, t := range j.tasks {
 		o := t.object
 		r.queue.returned(t, r.now())
+		r.creditCascade(t)
 		r.noteChange(o, t)
 		o.Subject, o.place = t.Subject, none
 		o.Stale = o.Stale || (o.following != watched && !j.readOnly)

@@ -10,6 +10,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
 )
 
 // PageSize is how many results a page has.
@@ -104,7 +105,8 @@ func (r *Run) adopt(p *plan, objects []*observation) {
 	case expected != "" && expected != p.digest:
 		r.abandoned = true
 		r.failure = kube.Failf(v1alpha1.ReasonPlanChanged, "the plan is not the one that was approved, so nothing is changed: "+
-			"its digest is %s, and expectPlan is %s; preview it again with dryRun and without expectPlan", p.digest, expected)
+			"%s; preview it again with dryRun and without expectPlan",
+			words.Clauses(append(difference(r.Previewed, objects), "its digest is "+p.digest+", and expectPlan is "+expected)...))
 	}
 	if r.abandoned {
 		r.refused = p
@@ -116,7 +118,7 @@ func (r *Run) adopt(p *plan, objects []*observation) {
 	for i, seen := range objects {
 		objects[i] = nil // A large plan is not held twice.
 		o := &object{Subject: seen.Subject}
-		p.add(o, seen.approval(), r.serial+1)
+		p.add(o, p.approvalOf(seen, len(objects)), r.serial+1)
 		if Settled(seen.outcome()) {
 			o.approved = nil
 		}

@@ -17,6 +17,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/budget"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/notice"
 	"excise.dev/excise/internal/target"
@@ -36,6 +37,8 @@ type Config struct {
 	Guards *target.Guards
 	// Watches serves a Continuous removal. Without it, that makes one pass over what is due.
 	Watches *watch.Hub
+	// Mirrors has what the run looks at to learn what goes with its targets.
+	Mirrors *inventory.Mirrors
 	// Memory, if set, bounds what the runs of one namespace hold.
 	Memory      *budget.Budget
 	Clock       clock.Clock
@@ -59,6 +62,9 @@ type Config struct {
 // Run is one run of one removal. Snapshot, Commit and Recheck may be called at any time; the other methods only
 // while Execute is not running.
 type Run struct {
+	// Previewed, if set, are the results of the preview that expectPlan approves.
+	Previewed []v1alpha1.Result
+
 	snapshot  atomic.Pointer[Snapshot]
 	committed atomic.Int64
 	recheck   atomic.Bool
@@ -76,7 +82,7 @@ type Run struct {
 	flaps    flapDetector
 	recent   recent
 	triggers triggers
-	deletes  deleteSet
+	deletes  *deleteSet
 	// holding has room for the objects. While a source runs, that keeps it up to date.
 	holding *budget.Holding
 
@@ -106,7 +112,7 @@ type Run struct {
 func New(from *Checkpoint) *Run {
 	return &Run{
 		kick: make(chan struct{}, 1), open: map[types.UID]*object{}, resumed: from,
-		deletes: deleteSet{due: map[types.UID]time.Time{}},
+		deletes: newDeleteSet(),
 	}
 }
 
@@ -153,9 +159,11 @@ func (r *Run) Execute(ctx context.Context, config Config) {
 		busy     int
 		lastBusy time.Time
 	)
+	view := r.openView()
+	defer view.Close()
 	if !r.over() && !r.spec.Suspend {
 		from, deadline := r.source(), r.deadlines.ForWaiting(time.Time{})
-		shared := shared{Config: config, holding: r.holding, deletes: &r.deletes, flaps: &r.flaps}
+		shared := shared{Config: config, holding: r.holding, deletes: r.deletes, flaps: &r.flaps, view: view, keepsImpact: r.Previewed != nil}
 		if r.plan != nil && r.plan.sealed {
 			shared.Approved = r.plan.openApproval()
 		}
@@ -246,6 +254,20 @@ func (r *Run) begin(config Config) {
 		}
 	}
 	r.recheck.Store(true)
+}
+
+// openView starts the look that serves one execution.
+func (r *Run) openView() *inventory.View {
+	removal, t := r.config.Removal, r.config.Removal.GetTarget()
+	_, ordered := removal.(*v1alpha1.ResourceRemoval)
+	view := r.config.Mirrors.Open(ordered)
+	if t.AllNamespaces || t.NamespaceSelector != nil {
+		view.Widen()
+	}
+	if r.standing() || r.perMinute() > 0 || len(r.open) > fewTargets {
+		view.Follow()
+	}
+	return view
 }
 
 // source chooses where the objects come from.

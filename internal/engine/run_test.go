@@ -260,11 +260,15 @@ func TestAnApprovedContainerTakesInNoLaterContents(t *testing.T) {
 	})
 }
 
+// deleteNamespace does what Excise would not while the namespace holds a protected object.
+func (h *host) deleteNamespace() { h.cluster.edit(h.cluster.items["namespaces//shop"], terminate) }
+
 func TestProtectedContentsWaitForTheirLabelToGo(t *testing.T) {
 	for _, mode := range []string{"", rule} {
 		simulate(t, func(h *host) {
 			kept := h.many(3, hold)[0]
 			h.cluster.edit(kept, func(o *item) { o.Labels[v1alpha1.ProtectLabel] = "true" })
+			h.deleteNamespace()
 			h.apply(&v1alpha1.FinalizerRemoval{}, container+mode)
 			h.Expect(h.after(time.Minute)).To(HaveSuffix(" 2/1/1/0"))
 			h.crash()
@@ -357,6 +361,7 @@ func TestContentsThatAPreviewShowedAsProtectedAreNotApproved(t *testing.T) {
 	simulate(t, func(h *host) {
 		kept := h.many(1, hold)[0]
 		h.cluster.edit(kept, func(o *item) { o.Labels[v1alpha1.ProtectLabel] = "true" })
+		h.deleteNamespace()
 		h.apply(&v1alpha1.FinalizerRemoval{}, container+", dryRun: true")
 		h.after(time.Second)
 		h.apply(&v1alpha1.FinalizerRemoval{}, container+", expectPlan: '"+h.status().PlanDigest+"'")

@@ -18,7 +18,6 @@ import (
 	"excise.dev/excise/internal/action/secretkey"
 	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/diagnose"
-	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/target"
 	"excise.dev/excise/internal/usage"
@@ -93,13 +92,15 @@ type worker struct {
 }
 
 func (s *session) newWorker() *worker {
-	reader := inventory.NewReader(s.client, s.Memory.Open(s.Removal.GetNamespace()))
+	reader := s.view.NewReader(s.client)
 	executor := &action.Executor{
 		Planner: s.planner, Client: s.client, Reader: reader, Usage: usage.New(reader, s.deletes.has),
-		Diagnoser: diagnose.New(reader, s.Clock.Now).WithGuards(s.Guards),
+		Guards: s.Guards, Diagnoser: diagnose.New(reader, s.Clock.Now).WithGuards(s.Guards),
 		Selecting: s.selection.Detail(), Keeper: s.keeper, Replacer: s.replacer, Log: s.log, DryRun: s.spec.DryRun,
 	}
-	return &worker{session: s, executor: executor, born: s.Clock.Now(), owners: target.NewOwners(s.client), resolving: make(chan struct{}, 1)}
+	w := &worker{session: s, executor: executor, born: s.Clock.Now(), owners: target.NewOwners(s.client), resolving: make(chan struct{}, 1)}
+	executor.Plan = w
+	return w
 }
 
 // worker returns the one to give the next job to. After a pause it is a new one, which sees what has changed.
@@ -126,12 +127,30 @@ func (w *worker) targetKinds(ctx context.Context) (target.Kinds, error) {
 	if w.kinds.Resources == nil && w.kindErr == nil {
 		w.kinds, w.kindErr = w.selection.Kinds(ctx, w.client)
 		for _, r := range w.kinds.Resources {
+			if !r.Namespaced {
+				w.view.Widen()
+			}
 			if w.kindErr == nil && w.planner.Traits().Contents && !r.IsContainer() {
 				w.kindErr = kube.Failf(v1alpha1.ReasonInvalidSpec, "includeContents is only for a Namespace or a CustomResourceDefinition, not a %s", r.Kind)
 			}
 		}
 	}
 	return w.kinds, w.kindErr
+}
+
+// Deletes implements action.Plan.
+func (w *worker) Deletes(uid types.UID) bool { return w.deletes.has(uid) }
+
+// Takes implements action.Plan.
+func (w *worker) Takes(uid types.UID) bool { return w.deletes.takes(uid) }
+
+// Revision implements action.Plan.
+func (w *worker) Revision() int64 { return w.deletes.revision.Load() }
+
+// Names implements action.Plan.
+func (w *worker) Names(ctx context.Context, wanted func(kube.Resource) bool) bool {
+	kinds, _ := w.targetKinds(ctx) // Without them no kind is named, which spares more.
+	return slices.ContainsFunc(kinds.Resources, func(r *kube.Resource) bool { return wanted(*r) && !kinds.ByPattern(*r) })
 }
 
 // planFor returns what is left to do to an object, after looking up its owners if the planner needs that.

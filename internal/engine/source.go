@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"excise.dev/excise/internal/budget"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -23,7 +24,10 @@ type shared struct {
 	Config
 	holding *budget.Holding
 	deletes *deleteSet
-	flaps   *flapDetector
+	view    *inventory.View
+	// keepsImpact is true if the plan is to be compared with a preview.
+	keepsImpact bool
+	flaps       *flapDetector
 }
 
 // update is what a source has to tell.

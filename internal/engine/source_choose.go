@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -10,13 +11,18 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 )
+
+// fewTargets is how many a run may have for its look at the cluster not to be watched from the start.
+const fewTargets = 32
 
 // approves reports whether the run may work on an object, as far as a preview has a say.
 func (v *planning) approves(seen *observation, c action.Change) bool {
@@ -28,6 +34,14 @@ func (v *planning) approves(seen *observation, c action.Change) bool {
 func (v *planning) choose(ctx context.Context) error {
 	if v.plan.targets > len(v.candidates) {
 		return nil // There are too many.
+	}
+	if len(v.candidates) > fewTargets {
+		v.view.Follow()
+	}
+	for _, seen := range v.candidates {
+		if seen.Resource.IsNamespace() && deletesTargets(v.Removal) {
+			v.view.ExpectInside(seen.Object.Name)
+		}
 	}
 	if err := v.checkTogether(ctx); err != nil {
 		return err
@@ -46,10 +60,14 @@ func (v *planning) choose(ctx context.Context) error {
 			}
 		}
 	}
+	if how := deleteOptions(v.Removal); how != "" && len(v.lines) > 0 {
+		v.lines = append(v.lines, how)
+	}
 	return v.holding.Request(v.size)
 }
 
-// checkTogether finds which of the candidates go. One that stays can keep others, so it goes on until none is added.
+// checkTogether finds which of the candidates go. One that stays can keep others, and one that is held can put others
+// off, so it goes on until there is no more of either.
 func (v *planning) checkTogether(ctx context.Context) error {
 	deletes := deletesTargets(v.Removal)
 	v.deletes.reset()
@@ -60,7 +78,7 @@ func (v *planning) checkTogether(ctx context.Context) error {
 		}
 	}
 	for {
-		stays := make([]bool, len(open))
+		stays, revision := make([]bool, len(open)), v.Revision()
 		checks, ctx := errgroup.WithContext(ctx)
 		checks.SetLimit(v.Concurrency)
 		for i, seen := range open {
@@ -69,7 +87,8 @@ func (v *planning) checkTogether(ctx context.Context) error {
 				return err
 			})
 		}
-		if err := checks.Wait(); err != nil || !deletes || !slices.Contains(stays, true) {
+		err := checks.Wait()
+		if err != nil || !deletes || len(open) < 2 || (!slices.Contains(stays, true) && revision == v.Revision()) {
 			return err
 		}
 		var going []*observation
@@ -84,29 +103,58 @@ func (v *planning) checkTogether(ctx context.Context) error {
 	}
 }
 
-// stays reports whether other objects keep a candidate, and if so gives it its finding.
+// stays reports whether other objects keep a candidate. If they leave it out of the run, it gets that finding; a refusal
+// is for its sync to report.
 func (v *planning) stays(ctx context.Context, seen *observation) (bool, error) {
 	in := v.situation(&seen.Subject, v.planner.Plan(&seen.Subject))
 	var err error
-	if in.veto, err = v.checkOthers(ctx, in); err != nil || in.veto.why == "" {
+	if in.veto, err = v.checkOthers(ctx, in, true); err != nil {
 		return false, err
 	}
-	seen.finding = decide(in).finding
-	return true, nil
+	if in.veto.why != "" {
+		seen.finding = decide(in).finding
+		return true, nil
+	}
+	if seen.Impact != nil && len(seen.Impact.After) == 0 && !v.keepsImpact { // A large plan has no room for it.
+		seen.Impact = nil
+	}
+	return len(v.candidates) > 1 && v.executor.Refused(ctx, in.subject, in.change), nil
+}
+
+// deleteOptions is the digest's line for options that are not the defaults.
+func deleteOptions(removal v1alpha1.Removal) string {
+	var how v1alpha1.DeleteOptions
+	switch removal := removal.(type) {
+	case *v1alpha1.ResourceRemoval:
+		how = ptr.Deref(removal.Spec.Delete, how)
+	case *v1alpha1.FinalizerRemoval:
+		how = ptr.Deref(removal.Spec.Delete, how)
+	}
+	line := func(how v1alpha1.DeleteOptions) string {
+		return fmt.Sprintf("delete %q %d %q %q", cmp.Or(how.PropagationPolicy, metav1.DeletePropagationBackground),
+			ptr.Deref(how.GracePeriodSeconds, -1), how.Volumes, cmp.Or(how.Order, v1alpha1.OrderDependency))
+	}
+	if line(how) == line(v1alpha1.DeleteOptions{}) {
+		return ""
+	}
+	return line(how)
 }
 
 // enter makes an object part of the digest.
 func (v *planning) enter(ctx context.Context, seen *observation, change action.Change) error {
 	seen.effects = change.Effects()
 	v.lines = append(v.lines, digestLine(seen.Object.UID, seen.effects))
-	if seen.Resource.IsContainer() && seen.report == nil && (change.Contents || slices.Contains(seen.effects, action.DeleteEffect)) {
-		return v.enterContents(ctx, seen, change)
+	for _, uid := range seen.Lasting {
+		v.lines, v.size = append(v.lines, digestLine(uid, nil)), v.size+nameBytes
+	}
+	if change.Contents && seen.report == nil {
+		return v.enterContents(ctx, seen)
 	}
 	return nil
 }
 
 // enterContents makes what a container holds part of the plan.
-func (v *planning) enterContents(ctx context.Context, container *observation, change action.Change) error {
+func (v *planning) enterContents(ctx context.Context, container *observation) error {
 	found, err := new(action.Contents).Get(ctx, v.executor, &container.Subject)
 	if errors.Is(err, kube.ErrNotFound) || errors.Is(err, kube.ErrStale) {
 		return nil // Its sync will tell what has become of it.
@@ -117,18 +165,11 @@ func (v *planning) enterContents(ctx context.Context, container *observation, ch
 	if gap := found.Gap(inventory.Failed); gap != nil && (v.plan.sealed || v.spec.DryRun) {
 		return gap.Cause // The digest would be that of a part.
 	}
-	if change.Contents {
-		container.contents, err = v.lookInside(ctx, &container.Subject, found)
-	}
+	container.contents, err = v.lookInside(ctx, &container.Subject, found)
 	for _, content := range container.contents {
 		v.size += objectBytes + content.Object.Size()
 		if !Settled(content.outcome()) {
 			v.lines = append(v.lines, digestLine(content.Object.UID, content.effects))
-		}
-	}
-	if slices.Contains(container.effects, action.DeleteEffect) {
-		for _, content := range action.Lasting(found) {
-			v.lines = append(v.lines, digestLine(content.Object.UID, nil))
 		}
 	}
 	return err

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
 	"excise.dev/excise/internal/inventory"
@@ -127,7 +129,7 @@ func (w *worker) judge(ctx context.Context, t *task) (decision, error) {
 	var err error
 	in.hold = t.hold
 	if in.veto, err = w.vetoOf(ctx, t, in); err != nil {
-		return decision{}, err
+		return decision{finding: finding{writes: len(in.change.Steps) > 0 && t.mayWrite}}, err
 	}
 	d, err := w.giveNotice(ctx, s, decide(in))
 	if err != nil {
@@ -156,7 +158,11 @@ func (w *worker) vetoOf(ctx context.Context, t *task, in situation) (veto, error
 	if t.following == orphaned {
 		return veto{outcome: v1alpha1.OutcomeSkipped, why: "its container is no longer worked on"}, nil
 	}
-	return w.check(ctx, in)
+	found, err := w.check(ctx, in)
+	if found.why == "" && err == nil {
+		err = t.approved.checkCascade(in.change.Impact().Lasting())
+	}
+	return found, err
 }
 
 // apply has the executor take the next step. With neither a report nor an error, a write has landed.
@@ -179,7 +185,14 @@ func (w *worker) apply(ctx context.Context, t *task, d decision, inside *action.
 		marks = marksOf(s, c)
 	}
 	before := s.Object
+	var along []types.UID
+	if len(c.Steps) > 0 && !w.spec.DryRun {
+		along = w.deletes.noteAlong(c.Steps[0].Impact, s.Ref())
+	}
 	report, err := w.executor.Apply(ctx, s, c, inside)
+	if err != nil && !s.Unsure() {
+		w.deletes.forgetAlong(along)
+	}
 	if confirms && err != nil && !s.Unsure() {
 		w.selection.Release(*s.Resource, before)
 	}

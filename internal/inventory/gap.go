@@ -37,6 +37,8 @@ type Gap struct {
 	Name string
 	// Versions are those of the kind, if it is known.
 	Versions []kube.Resource
+	// Elsewhere is true if only a list of all namespaces failed, and none of a single one.
+	Elsewhere bool
 	// Aggregated names the APIService, when that was seen to be unavailable.
 	Aggregated string
 }

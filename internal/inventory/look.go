@@ -10,12 +10,15 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/budget"
 	"excise.dev/excise/internal/kube"
 )
 
 // versionPatience bounds the first read of a kind with several versions. Behind a dead conversion webhook the
 // server can answer 429 for ever, with a long Retry-After.
 const versionPatience = 3 * time.Second
+
+const aggregatedPatience = 10 * time.Second
 
 // Search says what a look is for.
 type Search struct {
@@ -71,7 +74,7 @@ func (r *Reader) LookAt(ctx context.Context, kinds [][]kube.Resource, search Sea
 	group.SetLimit(r.lists)
 	for _, versions := range kinds {
 		group.Go(func() error {
-			list := r.list(ctx, versions, search)
+			list := r.list(ctx, versions, search, r.memory)
 			mu.Lock()
 			defer mu.Unlock()
 			items = append(items, list.items...)
@@ -91,11 +94,32 @@ type kindList struct {
 	// size is the memory that the items take.
 	size int64
 	gap  *Gap
+	// kind is an item without an object, and version the list's resourceVersion.
+	kind    Item
+	version string
+	// empty is true if there was no object, kept or not.
+	empty bool
 }
+
+// sizeOf is what keeping an item takes, with its place in the indexes.
+func sizeOf(item Item) int64 { return item.Object.Size() + indexBytes }
 
 // list reads a kind through the first of its versions that can be read. It gives up when no page has come for
 // a while, so a long list may take its time and a dead API may not.
-func (r *Reader) list(ctx context.Context, versions []kube.Resource, search Search) (list kindList) {
+func (r *Reader) list(ctx context.Context, versions []kube.Resource, search Search, memory *budget.Holding) (list kindList) {
+	asked := right{"list", versions[0].GroupResource(), search.Namespace}
+	if err := r.rights.check(ctx, r.Client, asked); err != nil {
+		return kindList{gap: new(r.gapFor(ctx, versions, err))}
+	}
+	defer func() {
+		if list.gap != nil {
+			r.rights.note(r.Client, asked, list.gap.Cause)
+		}
+	}()
+	patience := r.patience
+	if versions[0].Aggregated { // Its server may hang, and must not hold up every delete for long.
+		patience = min(patience, aggregatedPatience)
+	}
 	kind, unconvertible, err := r.readableVersion(ctx, versions, search.Namespace)
 	if err != nil {
 		return kindList{gap: new(r.gapFor(ctx, versions, err))}
@@ -106,27 +130,29 @@ func (r *Reader) list(ctx context.Context, versions []kube.Resource, search Sear
 	}
 	listing, cancel := context.WithCancel(ctx)
 	defer cancel()
-	silence := time.AfterFunc(r.patience, cancel)
+	silence := time.AfterFunc(patience, cancel)
 	defer silence.Stop()
 	var full error
-	_, err = r.Client.List(listing, query, func(o *kube.Object) bool {
-		silence.Reset(r.patience)
+	list.kind, list.empty = Item{Resource: &kind, Unconvertible: unconvertible}, true
+	list.version, err = r.Client.List(listing, query, func(o *kube.Object) bool {
+		list.empty = false
+		silence.Reset(patience)
 		item := Item{Resource: &kind, Object: o, Unconvertible: unconvertible}
 		if search.Keep != nil && !search.Keep(item) {
 			return true
 		}
-		full = r.memory.Add(o.Size())
+		full = memory.Add(sizeOf(item))
 		if full == nil {
-			list.items, list.size = append(list.items, item), list.size+o.Size()
+			list.items, list.size = append(list.items, item), list.size+sizeOf(item)
 		}
 		return full == nil
 	})
 	switch {
 	case full != nil:
-		r.memory.Release(list.size)
+		memory.Release(list.size)
 		list, err = kindList{}, full
 	case err != nil && listing.Err() != nil && ctx.Err() == nil:
-		failure := kube.Failf(v1alpha1.ReasonAPIUnavailable, "the list of %s got no answer within %s", kind.GroupResource(), r.patience)
+		failure := kube.Failf(v1alpha1.ReasonAPIUnavailable, "the list of %s got no answer within %s", kind.GroupResource(), patience)
 		if kind.Aggregated {
 			failure = failure.Because(kube.Finding{Kind: kube.APIServices.Kind, Name: kube.APIServiceName(kind.GroupVersion())})
 		}

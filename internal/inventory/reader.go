@@ -21,11 +21,15 @@ type Reader struct {
 	patience time.Duration
 	memory   *budget.Holding
 	memo     sync.Map
+	// view and rights are those of the run, if this is a removal's reader.
+	view   *View
+	rights *rights
 }
 
 // NewReader returns a reader for a removal, which shares the server and the memory with others.
-func NewReader(client *kube.Client, memory *budget.Holding) *Reader {
-	return &Reader{Client: client, lists: 8, patience: time.Minute, memory: memory}
+func (v *View) NewReader(client *kube.Client) *Reader {
+	memory := v.mirrors.memory.Open(client.Account().Tenant())
+	return &Reader{Client: client, lists: 8, patience: time.Minute, memory: memory, view: v, rights: v.rights}
 }
 
 // NewInteractive returns a reader for a person, who asks once and waits for the answer.
@@ -86,7 +90,11 @@ func CollectWhere[T any](
 	if !kind.Namespaced {
 		namespace = ""
 	}
-	return Remember(r, kind.GroupResource().String()+" "+namespace+" "+fields, func() (all []T, failure error) {
+	name, asked := kind.GroupResource().String()+" "+namespace+" "+fields, right{"list", kind.GroupResource(), namespace}
+	list := func() (all []T, failure error) {
+		if err := r.rights.check(ctx, r.Client, asked); err != nil {
+			return nil, err
+		}
 		query := kube.Query{Resource: kind, Namespace: namespace, Fields: fields, Detail: kube.Detail{Full: true, Body: true}}
 		_, err := r.Client.List(ctx, query, func(o *kube.Object) bool {
 			kept, err := extract(o)
@@ -94,7 +102,14 @@ func CollectWhere[T any](
 			failure = cmp.Or(err, r.memory.Add(extractBytes))
 			return failure == nil
 		})
+		r.rights.note(r.Client, asked, err)
 		return all, cmp.Or(err, failure)
+	}
+	return Remember(r, name, func() ([]T, error) {
+		if m, k := r.view.unchanged(ctx, r, kind, namespace); k != nil {
+			return collectOnce(m, k, name, list)
+		}
+		return list()
 	})
 }
 

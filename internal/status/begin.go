@@ -28,6 +28,7 @@ var Defaults = map[string]string{
 	"ifInUse":                  `"Refuse"`,
 	"ifImmutable":              `"Refuse"`,
 	"delete.propagationPolicy": `"Background"`,
+	"delete.order":             `"Dependency"`,
 }
 
 // Fingerprint digests the spec fields that define a run. It is stored, so what it gives must never change.

@@ -2,6 +2,7 @@ package status
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"excise.dev/excise/api/v1alpha1"
@@ -17,6 +18,8 @@ const (
 	maxName     = 512
 	maxNames    = 128
 	maxRemarks  = 16
+	maxObjects  = 20
+	maxUnseen   = 64
 )
 
 // limits bound one result: the names in each of its lists, its warnings and blockers, and the bytes of each text.
@@ -50,13 +53,47 @@ func (l limits) clip(r v1alpha1.Result) v1alpha1.Result {
 	r.Message = words.Clip(r.Message, l.text)
 	r.Removed, r.Remaining = clipAll(r.Removed, l.names, maxName), clipAll(r.Remaining, l.names, maxName)
 	r.Warnings = clipAll(boundWarnings(r.Warnings), l.remarks, l.text)
-	r.Blockers = slices.Clone(r.Blockers[:min(len(r.Blockers), l.remarks)])
+	r.Blockers = firstOf(r.Blockers, l.remarks)
 	for i := range r.Blockers {
 		b := &r.Blockers[i]
 		b.Kind, b.Name, b.Message = words.Clip(b.Kind, maxName), words.Clip(b.Name, maxName), words.Clip(b.Message, l.text)
 	}
+	if r.Impact != nil {
+		r.Impact = l.clipImpact(*r.Impact)
+	}
 	return r
 }
+
+func (l limits) clipImpact(impact v1alpha1.Impact) *v1alpha1.Impact {
+	clipName := func(ref *v1alpha1.ObjectReference) { ref.Name = words.Clip(ref.Name, maxName) }
+	impact.Deletes, impact.Risks = firstOf(impact.Deletes, min(l.names, maxObjects)), firstOf(impact.Risks, l.remarks)
+	impact.After = firstOf(impact.After, max(1, min(l.names, maxObjects))) // A restart goes on from these.
+	for i := range impact.Deletes {
+		clipName(&impact.Deletes[i].ObjectReference)
+	}
+	for i := range impact.After {
+		clipName(&impact.After[i])
+	}
+	for i := range impact.Risks {
+		risk := &impact.Risks[i]
+		clipName(&risk.Object)
+		risk.Message, risk.Command = words.Clip(risk.Message, l.text), words.Clip(risk.Command, maxMessage)
+	}
+	if room := max(1, min(l.names, maxUnseen)); len(impact.Unseen) > room {
+		impact.Unseen = append(firstOf(impact.Unseen, room-1), words.Count(len(impact.Unseen)-room+1, "more kind"))
+	}
+	if kinds := slices.Sorted(maps.Keys(impact.Counts)); len(kinds) > maxNames {
+		impact.Counts = maps.Clone(impact.Counts)
+		for _, kind := range kinds[maxNames-1:] {
+			impact.Counts["(other kinds)"] += impact.Counts[kind]
+			delete(impact.Counts, kind)
+		}
+	}
+	return &impact
+}
+
+// firstOf returns a copy.
+func firstOf[T any](list []T, n int) []T { return slices.Clone(list[:min(len(list), n)]) }
 
 // boundWarnings cuts warnings to what a status can hold, and says how many were left out.
 func boundWarnings(warnings []string) []string {

@@ -72,7 +72,7 @@ func digestOf(results []v1alpha1.Result) v1alpha1.RecordDigest {
 	for _, r := range results {
 		r = inStatus.identify(r)
 		_, _ = fmt.Fprintf(hash, "%q %q %q %q %q\n", r.Target.Kind, r.Target.Namespace, r.Target.Name, r.Target.UID, r.Approved)
-		_, _ = io.WriteString(hash, r.ApprovedDigest)
+		_, _ = io.WriteString(hash, r.ApprovedDigest+r.ApprovedCascade)
 	}
 	return v1alpha1.RecordDigest{Objects: int32(len(results)), Digest: hex.EncodeToString(hash.Sum(nil)[:16])}
 }

@@ -40,6 +40,15 @@ func Restore(removal v1alpha1.Removal, status *v1alpha1.RemovalStatus, records [
 	return c
 }
 
+// Previewed returns the results of the preview that a removal's expectPlan approves, if the last status has them all.
+func Previewed(removal v1alpha1.Removal, last *v1alpha1.RemovalStatus) []v1alpha1.Result {
+	whole := last.Summary != nil && int(last.Summary.Matched) == len(last.Results)
+	if expected := removal.GetCommonSpec().ExpectPlan; !whole || expected == "" || expected != last.PlanDigest {
+		return nil
+	}
+	return last.Results
+}
+
 // restorePlan takes from records and results only what the status vouches for, so that a record can narrow a run
 // but never widen it.
 func restorePlan(c *engine.Checkpoint, target v1alpha1.Target, status *v1alpha1.RemovalStatus, records []v1alpha1.RemovalRecord) {
@@ -64,7 +73,10 @@ func restorePlan(c *engine.Checkpoint, target v1alpha1.Target, status *v1alpha1.
 		switch uid := r.Target.UID; {
 		case known[uid] && uid != "": // A name that was not found has none.
 		case r.Outcome == v1alpha1.OutcomeProtected && planned[uid]: // Contents that are worked on if their label goes.
-			r = v1alpha1.Result{Target: r.Target, Outcome: v1alpha1.OutcomeWaiting, Approved: r.Approved, ApprovedDigest: r.ApprovedDigest}
+			r = v1alpha1.Result{
+				Target: r.Target, Outcome: v1alpha1.OutcomeWaiting,
+				Approved: r.Approved, ApprovedDigest: r.ApprovedDigest, ApprovedCascade: r.ApprovedCascade,
+			}
 			c.Results, known[uid] = append(c.Results, r), true
 			summary.Unchanged--
 		case engine.Settled(r.Outcome) || len(planned) == 0 || planned[uid]:

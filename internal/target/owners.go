@@ -77,7 +77,7 @@ func (l *Owners) lookUp(ctx context.Context, key ownerKey) (bool, error) {
 	case !served: // The objects of a CRD that was forced away are only hidden, and return with it.
 		return false, fmt.Errorf("the API server does not serve that kind in %s", key.apiVersion)
 	case r.Namespaced && key.object.Namespace == "":
-		return false, errors.New("a cluster-scoped object's reference does not say in which namespace it is")
+		return l.goneEverywhere(ctx, r, key)
 	case !r.Namespaced:
 		key.object.Namespace = ""
 	}
@@ -90,6 +90,19 @@ func (l *Owners) lookUp(ctx context.Context, key ownerKey) (bool, error) {
 	default:
 		return owner.UID != "" && owner.UID != key.uid, nil
 	}
+}
+
+// goneEverywhere is for the namespaced owner of a cluster-scoped object, whose reference does not say where that is.
+func (l *Owners) goneEverywhere(ctx context.Context, r kube.Resource, key ownerKey) (bool, error) {
+	gone := true
+	_, err := l.client.List(ctx, kube.Query{Resource: r, Name: key.object.Name}, func(owner *kube.Object) bool {
+		gone = owner.UID != "" && owner.UID != key.uid
+		return gone
+	})
+	if err != nil {
+		return false, l.failed(r, err)
+	}
+	return gone, nil
 }
 
 func (l *Owners) discover(ctx context.Context) (*kube.Catalog, error) {

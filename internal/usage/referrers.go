@@ -90,8 +90,9 @@ func readToken(o *kube.Object) (found references, err error) {
 }
 
 // indexOf lists each kind that can refer to objects of this one, once for all of them.
-func (c *Checker) indexOf(ctx context.Context, kind, namespace string, strict bool) *index {
-	x, _ := inventory.Remember(c.reader, fmt.Sprintln(kind, namespace, strict), func() (*index, error) {
+func (c *Checker) indexOf(ctx context.Context, kind, namespace string, scope Scope) *index {
+	strict := scope.Strict && !scope.FromOutside
+	x, _ := inventory.Remember(c.reader, fmt.Sprintln(kind, namespace, strict, scope.FromOutside), func() (*index, error) {
 		kinds := slices.Concat(workloads, otherKinds)
 		var gaps []inventory.Gap
 		if strict {
@@ -99,7 +100,9 @@ func (c *Checker) indexOf(ctx context.Context, kind, namespace string, strict bo
 			custom, gaps = c.customKinds(ctx, namespace)
 			kinds = slices.Concat(kinds, bindingKinds, custom)
 		}
-		kinds = slices.DeleteFunc(kinds, func(k referrerKind) bool { return !slices.Contains(k.to, kind) })
+		kinds = slices.DeleteFunc(kinds, func(k referrerKind) bool {
+			return !slices.Contains(k.to, kind) || (scope.FromOutside && k.resource.Namespaced)
+		})
 		listings := make([]listing, len(kinds))
 		var group sync.WaitGroup
 		for i, k := range kinds {

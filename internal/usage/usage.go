@@ -33,7 +33,7 @@ func (c *Checker) UsesOf(ctx context.Context, r kube.Resource, o *kube.Object, s
 	if !isReferable(r) {
 		return Usage{}
 	}
-	indexOf := func(kind string) *index { return c.indexOf(ctx, kind, o.Namespace, scope.Strict) }
+	indexOf := func(kind string) *index { return c.indexOf(ctx, kind, o.Namespace, scope) }
 	usage := judge{Scope: scope, indexOf: indexOf}.usageOf(r.Kind, o)
 	usage.override = c.override()
 	return usage

@@ -22,6 +22,8 @@ type Scope struct {
 	Orphans bool
 	// Strict also counts custom resources, bindings, and tokens that nothing mounts.
 	Strict bool
+	// FromOutside counts only cluster-scoped referrers, for an object whose whole namespace goes.
+	FromOutside bool
 }
 
 // Usage is what was seen of an object's users. Only without Unchecked does an empty Uses mean that there is none.

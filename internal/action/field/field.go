@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
@@ -75,6 +76,11 @@ func (p planner) Plan(s *action.Subject) action.Change {
 		step.Refusal = kube.Failf(v1alpha1.ReasonImmutable,
 			"it is immutable, so %s cannot be removed; create a copy without it, point the consumers at the copy, and delete this one",
 			words.Named("key", keys))
+	}
+	if left := slices.DeleteFunc(slices.Clone(o.Owners), func(ref metav1.OwnerReference) bool {
+		return slices.Contains(taking, kube.OwnerFieldOf(ref))
+	}); len(left) < len(o.Owners) {
+		step.OwnersLeft = left
 	}
 	c.Steps = []action.Step{step}
 	return c

@@ -57,7 +57,7 @@ func (p *planner) Plan(s *action.Subject) action.Change {
 		c.Steps = []action.Step{{Verb: action.Delete, Warnings: []string{"Kubernetes cannot delete it, as the conversion webhook of " +
 			r.GroupResource().String() + " does not answer, so Excise does that through version " + r.Version}}}
 	case s.Role == action.Target && p.spec.Delete != nil:
-		c.Steps = action.DeleteSteps(s, *p.spec.Delete)
+		c.Steps = action.DeleteSteps(s, *p.spec.Delete, p.spec.IfInUse)
 	}
 	switch {
 	case len(c.Steps) > 0:

@@ -24,9 +24,9 @@ func (*planner) Detail(r kube.Resource) kube.Detail {
 func (*planner) Present(kube.Resource, *kube.Object) []string { return nil }
 
 func (p *planner) Plan(s *action.Subject) action.Change {
-	steps := action.DeleteSteps(s, ptr.Deref(p.spec.Delete, v1alpha1.DeleteOptions{}))
+	steps := action.DeleteSteps(s, ptr.Deref(p.spec.Delete, v1alpha1.DeleteOptions{}), v1alpha1.InUsePolicy(p.spec.IfInUse))
 	for i := range steps {
-		steps[i].Requires, steps[i].IfInUse = action.Unreferenced, v1alpha1.InUsePolicy(p.spec.IfInUse)
+		steps[i].Requires = action.Unreferenced
 	}
 	return action.Change{Steps: steps, AwaitEnd: true}
 }

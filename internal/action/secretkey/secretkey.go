@@ -48,8 +48,8 @@ func (p *planner) Plan(s *action.Subject) action.Change {
 	c.AwaitEnd = p.spec.DeleteIfEmpty && len(fromData) == len(shape.DataKeys()) && (len(fromData) > 0 || marked || s.ChangedEarlier)
 
 	if c.AwaitEnd && p.replaces(o) && len(fromData) > 0 && len(m.required) == 0 { // There is nothing to create it again for.
-		for _, step := range action.DeleteSteps(s, v1alpha1.DeleteOptions{}) {
-			step.Taking, step.Requires, step.IfInUse = names(m.taking, anywhere), action.EmptiedUnused, p.spec.IfInUse
+		for _, step := range action.DeleteSteps(s, v1alpha1.DeleteOptions{}, p.spec.IfInUse) {
+			step.Taking, step.Requires = names(m.taking, anywhere), action.EmptiedUnused
 			c.Steps = append(c.Steps, step)
 		}
 		return c
@@ -64,8 +64,8 @@ func (p *planner) Plan(s *action.Subject) action.Change {
 		c.Steps = append(c.Steps, step)
 	}
 	if c.AwaitEnd {
-		for _, step := range action.DeleteSteps(s, v1alpha1.DeleteOptions{}) {
-			step.Requires, step.IfInUse = action.EmptiedUnused, p.spec.IfInUse
+		for _, step := range action.DeleteSteps(s, v1alpha1.DeleteOptions{}, p.spec.IfInUse) {
+			step.Requires = action.EmptiedUnused
 			c.Steps = append(c.Steps, step)
 		}
 	}

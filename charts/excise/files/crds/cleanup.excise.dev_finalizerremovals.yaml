@@ -104,6 +104,15 @@ spec:
                     maximum: 2147483647
                     minimum: 0
                     type: integer
+                  order:
+                    default: Dependency
+                    description: |-
+                      order is for a ResourceRemoval. With Dependency, objects that a controller must finalize go first, and what that
+                      controller may need only once they are gone. With None, all go at once.
+                    enum:
+                    - Dependency
+                    - None
+                    type: string
                   propagationPolicy:
                     default: Background
                     description: |-
@@ -113,6 +122,15 @@ spec:
                     - Background
                     - Foreground
                     - Orphan
+                    type: string
+                  volumes:
+                    description: |-
+                      volumes says what becomes of the data of bound claims that go. Retain sets each volume's reclaim policy to
+                      Retain first, and Delete lets the data go. Unset, a target is Blocked if data would go with it, unless it is
+                      itself the claim, and the target names that kind exactly.
+                    enum:
+                    - Retain
+                    - Delete
                     type: string
                 type: object
               dryRun:
@@ -736,6 +754,11 @@ spec:
                       maxItems: 128
                       type: array
                       x-kubernetes-list-type: atomic
+                    approvedCascade:
+                      description: approvedCascade stands for the objects that a run
+                        with expectPlan may take along with this one.
+                      maxLength: 16384
+                      type: string
                     approvedDigest:
                       description: approvedDigest stands for the whole of approved,
                         when that has room only for the first few.
@@ -791,6 +814,169 @@ spec:
                       required:
                       - outcome
                       - response
+                      type: object
+                    impact:
+                      description: impact is what goes with the object, and what that
+                        puts at risk. It is there for a write that makes it disappear.
+                      properties:
+                        after:
+                          description: after names the objects that their controllers
+                            must finalize before the target is deleted. A status has
+                            the first 20.
+                          items:
+                            description: ObjectReference identifies an object.
+                            properties:
+                              apiVersion:
+                                description: apiVersion is the group and version through
+                                  which the object was read.
+                                maxLength: 512
+                                type: string
+                              kind:
+                                description: kind is the object's kind.
+                                maxLength: 512
+                                type: string
+                              name:
+                                description: name is the object's name.
+                                maxLength: 512
+                                type: string
+                              namespace:
+                                description: namespace is empty for a cluster-scoped
+                                  object.
+                                maxLength: 63
+                                type: string
+                              uid:
+                                description: uid is the incarnation that was meant.
+                                  It is empty when none was found.
+                                maxLength: 128
+                                type: string
+                            required:
+                            - apiVersion
+                            - kind
+                            - name
+                            type: object
+                          maxItems: 20
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        counts:
+                          additionalProperties:
+                            format: int32
+                            type: integer
+                          description: counts has the number of objects of each kind
+                            that go with the target, to any depth. Events are left
+                            out.
+                          maxProperties: 128
+                          type: object
+                        deletes:
+                          description: deletes names those objects. A status has the
+                            first 20.
+                          items:
+                            description: Dependent is an object that goes with a target.
+                            properties:
+                              apiVersion:
+                                description: apiVersion is the group and version through
+                                  which the object was read.
+                                maxLength: 512
+                                type: string
+                              kind:
+                                description: kind is the object's kind.
+                                maxLength: 512
+                                type: string
+                              name:
+                                description: name is the object's name.
+                                maxLength: 512
+                                type: string
+                              namespace:
+                                description: namespace is empty for a cluster-scoped
+                                  object.
+                                maxLength: 63
+                                type: string
+                              uid:
+                                description: uid is the incarnation that was meant.
+                                  It is empty when none was found.
+                                maxLength: 128
+                                type: string
+                              with:
+                                description: with is the uid of the owner, container
+                                  or claim that takes it along, unless that is the
+                                  target.
+                                maxLength: 128
+                                type: string
+                            required:
+                            - apiVersion
+                            - kind
+                            - name
+                            type: object
+                          maxItems: 20
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        risks:
+                          description: risks are what may do harm, the gravest first.
+                            A status has the first 16.
+                          items:
+                            description: Risk is one harm that a removal may do.
+                            properties:
+                              command:
+                                description: command, if there is one, avoids it.
+                                maxLength: 2048
+                                type: string
+                              message:
+                                description: message says how, and which setting decides
+                                  it.
+                                maxLength: 2048
+                                type: string
+                              object:
+                                description: object is the one that is harmed.
+                                properties:
+                                  apiVersion:
+                                    description: apiVersion is the group and version
+                                      through which the object was read.
+                                    maxLength: 512
+                                    type: string
+                                  kind:
+                                    description: kind is the object's kind.
+                                    maxLength: 512
+                                    type: string
+                                  name:
+                                    description: name is the object's name.
+                                    maxLength: 512
+                                    type: string
+                                  namespace:
+                                    description: namespace is empty for a cluster-scoped
+                                      object.
+                                    maxLength: 63
+                                    type: string
+                                  uid:
+                                    description: uid is the incarnation that was meant.
+                                      It is empty when none was found.
+                                    maxLength: 128
+                                    type: string
+                                required:
+                                - apiVersion
+                                - kind
+                                - name
+                                type: object
+                              type:
+                                description: type is Protected, DestroysData, Breaks,
+                                  Hangs, DeletesOutside, LeavesBehind or Dangles.
+                                maxLength: 64
+                                type: string
+                            required:
+                            - message
+                            - object
+                            - type
+                            type: object
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        unseen:
+                          description: unseen names the kinds that could not be looked
+                            at, of which more may go.
+                          items:
+                            maxLength: 512
+                            type: string
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-type: atomic
                       type: object
                     message:
                       description: message gives the cause and what to do about it.

@@ -1,0 +1,118 @@
+package action
+
+import (
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/finalizers"
+	"excise.dev/excise/internal/impact"
+	"excise.dev/excise/internal/inventory"
+	"excise.dev/excise/internal/kube"
+)
+
+// Plan is what an executor knows of the rest of its run.
+type Plan interface {
+	// Deletes reports whether the run deletes an object.
+	Deletes(uid types.UID) bool
+	// Takes is also true of the held objects that go with those. Revision grows when there is one more.
+	Takes(uid types.UID) bool
+	Revision() int64
+	// Names reports whether the target names such a kind exactly, and not by a pattern.
+	Names(ctx context.Context, wanted func(kube.Resource) bool) bool
+}
+
+// Assess works out what follows from a change. It gives that to the step which makes the object disappear, if there is
+// one, and to the subject's reports. For any other change it sends no request, and returns nil.
+func (e *Executor) Assess(ctx context.Context, s *Subject, c Change) (*impact.Impact, error) {
+	w, step := e.writeThatEnds(ctx, s, c)
+	if w.Cause == 0 && len(w.Taking) == 0 {
+		return nil, nil
+	}
+	around := surroundings{
+		Scene: e.Reader.Scene(ctx), Executor: e, ctx: ctx, target: s.Object.UID,
+		orphans: w.Propagation == metav1.DeletePropagationOrphan,
+	}
+	if step != nil {
+		around.strict = step.Requires == Unreferenced && (w.IfInUse == v1alpha1.InUseRefuse || w.IfInUse == v1alpha1.InUseSkip)
+	}
+	if w.Cause == impact.Disowned && slices.ContainsFunc(step.OwnersLeft, func(ref metav1.OwnerReference) bool {
+		_, state := around.Owner(s.Item(), ref)
+		return state != impact.Missing
+	}) {
+		_, err := around.Scene.Close()
+		return nil, err
+	}
+	found := impact.Of(around, w)
+	var err error
+	if found.Unseen, err = around.Scene.Close(); err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(found.Unseen, func(g inventory.Gap) bool { return g.IsOf(kube.Claims) }); i >= 0 && w.Volumes == v1alpha1.VolumesRetain {
+		cause := found.Unseen[i].Cause
+		found.Refusal = kube.Failf(cause.Reason, "the volumes that are to be retained cannot be found: %s", cause.Message)
+	}
+	if step != nil {
+		step.Impact = found
+	}
+	// What went ahead of it, or with its delete, stays on record while the rest is done.
+	if s.Impact == nil || (s.Deletion == nil && s.ahead == nil) {
+		s.Impact, s.Lasting = found.Report(s.Object.UID), nil
+		for _, n := range found.Lasting() {
+			s.Lasting = append(s.Lasting, n.Object.UID)
+		}
+	}
+	return found, nil
+}
+
+// writeThatEnds describes a change to impact, and returns the step with which the object disappears, or nil.
+func (e *Executor) writeThatEnds(ctx context.Context, s *Subject, c Change) (w impact.Write, ending *Step) {
+	w = impact.Write{
+		Target: s.Item(), Planned: e.Plan.Deletes, Flags: e.Client.Account().Name == "", Ahead: s.ahead,
+		PlansContainers: func() bool { return e.Planner.Traits().Deletes && e.Plan.Names(ctx, kube.Resource.IsContainer) },
+		NamesClaims:     func() bool { return e.Plan.Names(ctx, kube.Claims.Is) },
+	}
+	var last *Step
+	for i := range c.Steps {
+		switch step := &c.Steps[i]; {
+		case step.Verb == Delete && !s.Object.Terminating():
+			w.Cause, w.Propagation, w.Volumes, ending = impact.Deleted, step.Delete.PropagationPolicy, step.Delete.Volumes, step
+		case step.Verb == Delete: // It only hastens the end.
+			w.Cause, ending = impact.Freed, step
+		case step.Verb == Finalize || step.Patch.TakesFinalizers():
+			w.Taking, last = append(w.Taking, step.Taking...), step
+		case len(step.OwnersLeft) > 0 && !s.Object.Terminating():
+			w.Cause, ending = impact.Disowned, step
+		}
+	}
+	// Kubernetes takes its own finalizers off by itself, so they do not keep the object.
+	holds := func(name string) bool { return !slices.Contains(w.Taking, name) && finalizers.ReleasedWhen(name) == "" }
+	switch {
+	case ending != nil || last == nil:
+	case !s.Object.Terminating():
+		w.Taking = nil
+	case !slices.ContainsFunc(kube.AllFinalizers(*s.Resource, s.Object), holds):
+		w.Cause, ending = impact.Freed, last
+	}
+	if ending != nil {
+		w.IfInUse = ending.IfInUse
+	}
+	w.Ordered = ending != nil && ending.Requires == Unreferenced && ending.Delete.Order != v1alpha1.OrderNone
+	w.OwnUseChecked = ending != nil && ending.Requires == EmptiedUnused
+	if s.Role != Target && w.Cause == impact.Deleted { // Its container's deleter has chosen that it goes.
+		w.Cause = impact.Freed
+	}
+	return w, ending
+}
+
+// Refused reports whether a change's delete would be refused now, for what was seen of other objects.
+func (e *Executor) Refused(ctx context.Context, s *Subject, c Change) bool {
+	if len(c.Steps) == 0 || c.Steps[0].Verb != Delete {
+		return false
+	}
+	_, err := e.check(ctx, s, c.Steps[0], nil)
+	return err != nil && !kube.Failed(err, v1alpha1.ReasonAPIUnavailable)
+}

@@ -1,0 +1,145 @@
+package action
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/internal/finalizers"
+	"excise.dev/excise/internal/impact"
+	"excise.dev/excise/internal/inventory"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/usage"
+)
+
+// surroundings answers impact's questions from a scene of the run's view, and from lists of the few kinds that refer to
+// others. What it cannot read becomes a gap of the scene.
+type surroundings struct {
+	*inventory.Scene
+	*Executor
+	ctx context.Context
+	// target is the object that is written to, and strict is true if ifInUse is written out.
+	target          types.UID
+	strict, orphans bool
+}
+
+// get reads the metadata of an object once.
+func (s surroundings) get(r kube.Resource, key types.NamespacedName) (inventory.Item, error) {
+	return inventory.Remember(s.Reader, r.GroupResource().String()+" "+key.String(), func() (inventory.Item, error) {
+		o, err := s.Client.Get(s.ctx, r, key, kube.Detail{})
+		return inventory.Item{Resource: &r, Object: o}, err
+	})
+}
+
+// Owner looks an owner up as the garbage collector does: by its kind and name, in the dependent's namespace.
+func (s surroundings) Owner(dependent inventory.Item, ref metav1.OwnerReference) (inventory.Item, impact.OwnerState) {
+	catalog, _ := s.Reader.Catalog(s.ctx) // The scene has met any failure.
+	r, served := catalog.ForOwner(ref.APIVersion, ref.Kind)
+	key := types.NamespacedName{Name: ref.Name}
+	if r.Namespaced {
+		key.Namespace = dependent.Object.Namespace
+	}
+	if !served || (r.Namespaced && key.Namespace == "") {
+		return inventory.Item{}, impact.Unknown
+	}
+	if owner, found := s.Find(ref.UID); found && owner.Object.Key() == key {
+		return owner, impact.Found
+	}
+	owner, err := s.get(r, key)
+	s.MissKind(r, err)
+	switch {
+	case errors.Is(err, kube.ErrNotFound) || (err == nil && owner.Object.UID != ref.UID):
+		return inventory.Item{}, impact.Missing
+	case err != nil:
+		return inventory.Item{}, impact.Unknown
+	default:
+		return owner, impact.Found
+	}
+}
+
+// Containers leaves out those that the account may not read, since the run cannot be deleting them.
+func (s surroundings) Containers(item inventory.Item) (containers []inventory.Item) {
+	add := func(r kube.Resource, name string) {
+		container, err := s.get(r, types.NamespacedName{Name: name})
+		if err == nil {
+			containers = append(containers, container)
+		} else if !inventory.IsForbidden(err) {
+			s.MissKind(r, err)
+		}
+	}
+	if item.Object.Namespace != "" {
+		add(kube.Namespaces, item.Object.Namespace)
+	}
+	if !kube.BuiltInGroup(item.Resource.Group) {
+		add(kube.CRDs, item.Resource.GroupResource().String())
+	}
+	return containers
+}
+
+func (s surroundings) Tokens(account inventory.Item) (tokens []inventory.Item) {
+	const selector = "type=" + string(corev1.SecretTypeServiceAccountToken)
+	all, err := inventory.CollectWhere(s.ctx, s.Reader, kube.Secrets, account.Object.Namespace, selector,
+		func(o *kube.Object) (inventory.Item, error) {
+			return inventory.Item{Resource: &kube.Secrets, Object: o}, nil
+		})
+	s.MissKind(kube.Secrets, err)
+	for _, token := range all {
+		if token.Object.Secret.TokenOf == account.Object.Name {
+			tokens = append(tokens, token)
+		}
+	}
+	return tokens
+}
+
+func (s surroundings) Protection(item inventory.Item) string {
+	why, err := s.Guards.Protects(s.ctx, *item.Resource, item.Object, true)
+	s.MissKind(kube.Namespaces, err)
+	return why
+}
+
+func (s surroundings) Users(n impact.Node, goes func(types.UID) bool) (users []impact.Link) {
+	if n.Resource.Is(kube.Services) {
+		callers, gaps := s.Usage.Callers(s.ctx, n.Object.Key())
+		s.Miss(gaps...)
+		for _, use := range callers {
+			users = append(users, impact.Link{By: use.By, How: use.How})
+		}
+		return users
+	}
+	scope := usage.Scope{Goes: goes, Orphans: s.orphans, Strict: s.strict, FromOutside: n.Inside}
+	found := s.Usage.UsesOf(s.ctx, *n.Resource, n.Object, scope)
+	for _, use := range found.Uses {
+		users = append(users, impact.Link{By: use.By, How: use.How})
+	}
+	for _, unchecked := range found.Unchecked {
+		if n.Object.UID != s.target { // For that one, the step's own check says what it could not list.
+			s.Miss(unchecked.Gap)
+		}
+	}
+	return users
+}
+
+func (s surroundings) Bindings(item inventory.Item) (links []impact.Link) {
+	uses, gaps := s.Usage.Bindings(s.ctx, *item.Resource, item.Object.Key())
+	s.Miss(gaps...)
+	for _, use := range uses {
+		links = append(links, impact.Link{By: use.By})
+	}
+	return links
+}
+
+// Cleanup reads an object's body, for its ids and its deletion policy, only if the finalizer is known to reach outside.
+func (s surroundings) Cleanup(item inventory.Item, finalizer string) finalizers.Cleanup {
+	cleanup := finalizers.CleanupOf(*item.Resource, item.Object, finalizer)
+	if !cleanup.DeletesOutside() || item.Object.Body != nil {
+		return cleanup
+	}
+	whole, err := s.Client.Get(s.ctx, *item.Resource, item.Object.Key(), kube.Detail{Full: true, Body: true})
+	if err != nil {
+		return cleanup
+	}
+	return finalizers.CleanupOf(*item.Resource, whole, finalizer)
+}

@@ -1,0 +1,244 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mitchellh/go-wordwrap"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/impact"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
+)
+
+// How much of an impact is spelled out. The rest is counted.
+const (
+	treesShown    = 20
+	risksOfAType  = 20
+	siblingsShown = 5
+	deepestShown  = 6
+)
+
+// printRisks lists the risks of all results, the gravest first and each once.
+func printRisks(out *printer, results []v1alpha1.Result) {
+	var risks []v1alpha1.Risk
+	objects := map[string]int{}
+	for _, result := range results {
+		for _, risk := range risksToList(result) {
+			objects[risk.Message]++
+			if objects[risk.Message] == 1 {
+				risks = append(risks, risk)
+			}
+		}
+	}
+	if len(risks) == 0 {
+		return
+	}
+	slices.SortStableFunc(risks, impact.ByGravity)
+	out.linef("%s", bold("Risks"))
+	listed := map[v1alpha1.RiskType]int{}
+	for _, risk := range risks {
+		listed[risk.Type]++
+		if listed[risk.Type] > risksOfAType {
+			continue
+		}
+		text := risk.Message
+		if risk.Type == v1alpha1.RiskLeavesBehind { // Its message is the same for many objects.
+			text = risk.Object.String() + andMore(objects[text]-1) + ": " + text
+		}
+		printRisk(out, risk, text)
+	}
+	for _, kind := range slices.Sorted(maps.Keys(listed)) {
+		if more := listed[kind] - risksOfAType; more > 0 {
+			out.linef("  ... and %d more of %s; -o json has all", more, kind)
+		}
+	}
+	out.linef("")
+}
+
+func andMore(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" and %d more", n)
+}
+
+// A flag stays on one line with its value.
+var flagName = regexp.MustCompile(`(--[a-z-]+) `)
+
+const noBreak = "\u00a0"
+
+func printRisk(out *printer, risk v1alpha1.Risk, text string) {
+	const width = 62
+	label := yellow(risk.Type)
+	if risk.Type == v1alpha1.RiskProtected || risk.Type == v1alpha1.RiskDestroysData || risk.Type == v1alpha1.RiskBreaks {
+		label = red(risk.Type)
+	}
+	text = flagName.ReplaceAllString(inert(text), "$1"+noBreak)
+	for line := range strings.SplitSeq(wordwrap.WrapString(text, width), "\n") {
+		out.linef("  %-14s  %s", label, strings.ReplaceAll(line, noBreak, " "))
+		label = styled{value: ""}
+	}
+	if risk.Command != "" {
+		out.linef("  %14s  %s", "", risk.Command)
+	}
+}
+
+// risksToList leaves out the users of an object that is kept for them and takes nothing along: its own line names them.
+func risksToList(result v1alpha1.Result) []v1alpha1.Risk {
+	switch {
+	case result.Impact == nil:
+		return nil
+	case len(result.Impact.Counts) == 0 && (result.Reason == v1alpha1.ReasonInUse || result.Outcome == v1alpha1.OutcomeSkipped):
+		return nil
+	default:
+		return result.Impact.Risks
+	}
+}
+
+// keptForARisk reports whether the list of risks says why an object is not changed.
+func keptForARisk(result v1alpha1.Result) bool {
+	cause := map[v1alpha1.Reason]v1alpha1.RiskType{
+		v1alpha1.ReasonWouldDestroyData: v1alpha1.RiskDestroysData, v1alpha1.ReasonInUse: v1alpha1.RiskBreaks,
+		v1alpha1.ReasonProtected: v1alpha1.RiskProtected,
+	}[result.Reason]
+	return slices.ContainsFunc(risksToList(result), func(risk v1alpha1.Risk) bool { return risk.Type == cause })
+}
+
+// isAmongRisks reports whether a warning would only repeat a risk.
+func isAmongRisks(result v1alpha1.Result, warning string) bool {
+	return slices.ContainsFunc(risksToList(result), func(risk v1alpha1.Risk) bool { return strings.HasSuffix(risk.Message, warning) })
+}
+
+// printUnseenKinds names, once for all results, the kinds that could not be looked at.
+func printUnseenKinds(out *printer, results []v1alpha1.Result) {
+	unseen := sets.New[string]()
+	for _, result := range results {
+		if result.Impact != nil {
+			unseen.Insert(result.Impact.Unseen...)
+		}
+	}
+	if len(unseen) > 0 {
+		out.linef("%s more may go, of kinds that could not be listed: %s", yellow("Not seen:"), words.List(sets.List(unseen)))
+	}
+}
+
+// printStages says in which order a preview's objects would go, if that matters.
+func printStages(out *printer, results []v1alpha1.Result) {
+	first, later := sets.New[string](), []string{}
+	for _, result := range results {
+		if result.Outcome != v1alpha1.OutcomePlanned || result.Impact == nil || len(result.Impact.After) == 0 {
+			continue
+		}
+		later = append(later, result.Target.String())
+		for _, held := range result.Impact.After {
+			first.Insert(held.String())
+		}
+	}
+	if len(later) > 0 {
+		out.linef("%s %s, and all that no controller needs", bold("Stage 1:"), words.List(sets.List(first)))
+		out.linef("%s once their controllers have finished those, %s", bold("Stage 2:"), words.List(later))
+	}
+}
+
+// cascadeTree prints what goes with one target.
+type cascadeTree struct {
+	out       *printer
+	namespace string
+	// under has the objects that each uid takes along; the target's are under "".
+	under map[types.UID][]v1alpha1.Dependent
+}
+
+// printCascade prints a tree if whole is set and every object is named, and otherwise only the counts.
+func printCascade(out *printer, indent string, result v1alpha1.Result, whole bool) {
+	if result.Impact == nil || len(result.Impact.Counts) == 0 {
+		return
+	}
+	if !whole || len(result.Impact.Deletes) < result.Impact.Total() {
+		out.linef("%swith it: %s", indent, kindCounts(result.Impact.Counts))
+		return
+	}
+	t := cascadeTree{out: out, namespace: result.Target.Namespace, under: map[types.UID][]v1alpha1.Dependent{}}
+	if result.Target.Kind == kube.Namespaces.Kind {
+		t.namespace = result.Target.Name
+	}
+	for _, d := range result.Impact.Deletes {
+		t.under[d.With] = append(t.under[d.With], d)
+	}
+	t.print("", indent, 1)
+}
+
+// branch is one line of a tree, with the uid whose objects follow it.
+type branch struct {
+	text string
+	next types.UID
+}
+
+func (t cascadeTree) print(uid types.UID, indent string, depth int) {
+	branches := t.branches(uid, depth)
+	for i, b := range branches {
+		fork, stem := "├─ ", "│  "
+		if i == len(branches)-1 {
+			fork, stem = "└─ ", "   "
+		}
+		t.out.linef("%s%s%s", indent, faint(fork), b.text)
+		if b.next != "" {
+			t.print(b.next, indent+stem, depth+1)
+		}
+	}
+}
+
+// branches names the first few objects of each kind. It folds the others, and all that controllers make and replace.
+func (t cascadeTree) branches(uid types.UID, depth int) (branches []branch) {
+	children := slices.SortedStableFunc(slices.Values(t.under[uid]), func(a, b v1alpha1.Dependent) int { return cmp.Compare(a.Kind, b.Kind) })
+	named, dull, more := map[string]int{}, map[string]int32{}, map[string]int32{}
+	for _, d := range children {
+		switch {
+		case t.isDull(d):
+			t.count(d, dull)
+		case named[d.Kind] == siblingsShown || depth > deepestShown:
+			t.count(d, more)
+		default:
+			named[d.Kind]++
+			if d.Namespace == t.namespace {
+				d.Namespace = ""
+			}
+			branches = append(branches, branch{d.String(), d.UID})
+		}
+	}
+	if len(dull) > 0 {
+		branches = append(branches, branch{text: kindCounts(dull)})
+	}
+	if len(more) > 0 {
+		branches = append(branches, branch{text: "... and " + kindCounts(more) + " more; -o json names them"})
+	}
+	return branches
+}
+
+// isDull reports whether an object, and all that it takes along, is of the kinds that controllers make and replace.
+func (t cascadeTree) isDull(d v1alpha1.Dependent) bool {
+	return impact.IsTransient(d.APIVersion, d.Kind) &&
+		!slices.ContainsFunc(t.under[d.UID], func(child v1alpha1.Dependent) bool { return !t.isDull(child) })
+}
+
+func (t cascadeTree) count(d v1alpha1.Dependent, counts map[string]int32) {
+	counts[d.Kind]++
+	for _, child := range t.under[d.UID] {
+		t.count(child, counts)
+	}
+}
+
+func kindCounts(counts map[string]int32) string {
+	var parts []string
+	for _, kind := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(counts[kind], " ", kind))
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,223 @@
+package inventory
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+)
+
+// Scene answers the questions about one write, from mirrors that it makes current as it needs them. Its answers are
+// whole only if Close returns no error. One goroutine uses it.
+type Scene struct {
+	ctx    context.Context
+	reader *Reader
+	// open has the mirrors that were asked, each with its gaps.
+	open map[*mirror][]Gap
+	gaps map[string]Gap
+	err  error
+}
+
+// Scene starts a scene. The reader must have a view.
+func (r *Reader) Scene(ctx context.Context) *Scene {
+	return &Scene{ctx: ctx, reader: r, open: map[*mirror][]Gap{}}
+}
+
+// Close returns what could not be seen, by name. A list that may work the next time, or that has no room, is an error.
+func (s *Scene) Close() ([]Gap, error) {
+	for m := range s.open {
+		m.leave()
+	}
+	return slices.SortedFunc(maps.Values(s.gaps), func(a, b Gap) int { return cmp.Compare(a.Name, b.Name) }), cmp.Or(s.ctx.Err(), s.err)
+}
+
+// Miss records what a question could not be answered for.
+func (s *Scene) Miss(gaps ...Gap) {
+	for _, gap := range gaps {
+		if gap.Class == Failed || gap.Class == TooLarge {
+			s.err = cmp.Or[error](s.err, gap.Cause)
+			continue
+		}
+		if s.gaps == nil {
+			s.gaps = map[string]Gap{}
+		}
+		if known, found := s.gaps[gap.Name]; !found || known.Elsewhere {
+			s.gaps[gap.Name] = gap
+		}
+	}
+}
+
+// MissKind is Miss for a read of one kind, which may have worked.
+func (s *Scene) MissKind(kind kube.Resource, err error) {
+	if err != nil && !errors.Is(err, kube.ErrNotFound) {
+		gap := GapOf(err)
+		gap.Name, gap.Versions = kind.GroupResource().String(), []kube.Resource{kind}
+		s.Miss(gap)
+	}
+}
+
+// wanted is what a mirror is made of.
+type wanted struct {
+	kinds       [][]kube.Resource
+	unavailable []Gap
+}
+
+func (r *Reader) wanted(ctx context.Context, s scope) (wanted, error) {
+	return Remember(r, fmt.Sprint(s.namespace == "", s.only), func() (w wanted, err error) {
+		catalog, err := r.Catalog(ctx)
+		only := strings.Fields(s.only)
+		w.kinds = slices.DeleteFunc(deletable(catalog, s.namespace), func(versions []kube.Resource) bool {
+			return versions[0].IsEvent() || (s.only != "" && !slices.Contains(only, versions[0].GroupResource().String()))
+		})
+		for _, gv := range catalog.Unavailable {
+			if s.only == "" {
+				cause := kube.Failf(v1alpha1.ReasonAPIUnavailable, "APIService %s is unavailable", kube.APIServiceName(gv))
+				w.unavailable = append(w.unavailable, Gap{Class: DeadAPI, Name: gv.String(), Cause: cause})
+			}
+		}
+		return w, err
+	})
+}
+
+// mirror returns a current mirror, and its gaps.
+func (s *Scene) mirror(namespace string, d depth, only string) (*mirror, []Gap) {
+	r := s.reader
+	m := r.view.mirror(scope{r.Client.Account(), namespace, d, only})
+	if gaps, open := s.open[m]; open {
+		return m, gaps
+	}
+	m.enter()
+	w, err := r.wanted(s.ctx, m.scope)
+	s.err = cmp.Or(s.err, err)
+	if err == nil {
+		s.err = cmp.Or(s.err, m.refresh(s.ctx, r, w.kinds, r.view.since(), r.view.follow.Load()))
+	}
+	gaps := slices.Clip(w.unavailable)
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for _, versions := range w.kinds {
+		if k := m.kinds[versions[0].GroupResource()]; k == nil {
+			s.err = cmp.Or(s.err, kube.ErrStale) // A run with an older list of kinds has just dropped it.
+		} else if k.gap != nil {
+			gaps = append(gaps, *k.gap)
+		}
+	}
+	s.open[m] = gaps
+	return m, gaps
+}
+
+// covering returns the mirrors that have the objects of a namespace or, given none, of the cluster.
+func (s *Scene) covering(namespace string, d depth) []*mirror {
+	view := s.reader.view
+	if view.ExpectInside() {
+		d = keepAll // One look serves for the dependents too.
+	}
+	alone := !view.wide.Load() || (d == keepAll && !view.ExpectInside()) || s.reader.Client.Account().ConfinedTo != ""
+	if namespace != "" && alone {
+		m, gaps := s.mirror(namespace, d, "")
+		s.Miss(gaps...)
+		return []*mirror{m}
+	}
+	all, gaps := s.mirror("", d, "")
+	if namespace == "" {
+		for _, gap := range gaps {
+			gap.Elsewhere = true
+			s.Miss(gap)
+		}
+		return []*mirror{all}
+	}
+	// What cannot be listed everywhere, for its size, a right or one unreadable object, may still be listed here.
+	var again []string
+	for _, gap := range gaps {
+		switch {
+		case len(gap.Versions) > 0 && !gap.Versions[0].Namespaced:
+		case len(gap.Versions) == 0 || gap.Cause.Reason == v1alpha1.ReasonAPIUnavailable:
+			s.Miss(gap)
+		default:
+			again = append(again, gap.Name)
+		}
+	}
+	if len(again) == 0 {
+		return []*mirror{all}
+	}
+	rest, gaps := s.mirror(namespace, d, strings.Join(again, " "))
+	s.Miss(gaps...)
+	return []*mirror{all, rest}
+}
+
+func under(mirrors []*mirror, key types.UID) (items []Item) {
+	for _, m := range mirrors {
+		items = append(items, m.under(key)...)
+	}
+	return items
+}
+
+// Dependents returns the objects that name an object as an owner, and a Service's Endpoints.
+func (s *Scene) Dependents(owner Item) []Item {
+	o, d := owner.Object, s.reader.view.depth
+	if s.isOpen(o.Namespace, keepAll) {
+		d = keepAll
+	}
+	mirrors := s.covering(o.Namespace, d)
+	items := under(mirrors, o.UID)
+	if owner.Resource.Is(kube.Services) {
+		items = append(items, under(mirrors, nameKey(kube.Services.Kind, o.Namespace, o.Name))...)
+	}
+	return items
+}
+
+func (s *Scene) isOpen(namespace string, d depth) bool {
+	for m := range s.open {
+		if m.namespace == namespace && m.depth == d && m.only == "" {
+			return true
+		}
+	}
+	return false
+}
+
+// Contents returns what a Namespace or CustomResourceDefinition holds, less the Events.
+func (s *Scene) Contents(container Item) []Item {
+	name := container.Object.Name
+	if container.Resource.IsNamespace() {
+		s.reader.view.ExpectInside(name)
+		return under(s.covering(name, keepAll), nameKey(kube.Namespaces.Kind, "", name))
+	}
+	m, gaps := s.mirror("", keepAll, name)
+	s.Miss(gaps...)
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	k := m.kinds[schema.ParseGroupResource(name)]
+	if k == nil {
+		s.Miss(Gap{Class: DeadAPI, Name: name, Cause: kube.Failf(v1alpha1.ReasonUnknownKind, "%s serves no version", name)})
+		return nil
+	}
+	return m.items(k.kept)
+}
+
+// WithFinalizers returns the objects that have a finalizer which is not Kubernetes' own: at least those of a namespace or, given
+// none, all.
+func (s *Scene) WithFinalizers(namespace string) []Item {
+	return under(s.covering(namespace, keepHeld), heldKey)
+}
+
+// Find returns an object that one of the mirrors which were asked has kept.
+func (s *Scene) Find(uid types.UID) (item Item, found bool) {
+	for m := range s.open {
+		m.mu.RLock()
+		item, found = m.byUID[uid]
+		m.mu.RUnlock()
+		if found {
+			break
+		}
+	}
+	return item, found
+}
