@@ -18,7 +18,8 @@ const historyGrace = time.Second
 
 func (r *reconciler) refOf(removal v1alpha1.Removal) v1alpha1.ObjectReference {
 	return v1alpha1.ObjectReference{
-		APIVersion: v1alpha1.GroupVersion.String(), Kind: r.kind, Namespace: removal.GetNamespace(), Name: removal.GetName(), UID: removal.GetUID(),
+		APIVersion: v1alpha1.GroupVersion.String(), Kind: r.kind,
+		Namespace: removal.GetNamespace(), Name: removal.GetName(), UID: removal.GetUID(),
 	}
 }
 

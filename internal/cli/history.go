@@ -186,7 +186,8 @@ func (p *plugin) readHistory(ctx context.Context, client *kube.Client, r *histor
 
 // listRecords returns the RemovalRecords with a label. One that does not decode shows as missing to whoever reads them.
 func listRecords(ctx context.Context, client *kube.Client, namespace, labels string) (records []v1alpha1.RemovalRecord, err error) {
-	_, err = client.List(ctx, kube.Query{Resource: recordKind, Namespace: namespace, Labels: labels, Detail: withBody}, func(o *kube.Object) bool {
+	query := kube.Query{Resource: recordKind, Namespace: namespace, Labels: labels, Detail: withBody}
+	_, err = client.List(ctx, query, func(o *kube.Object) bool {
 		record, err := kube.BodyAs[v1alpha1.RemovalRecord](o)
 		if err == nil {
 			records = append(records, *record)

@@ -167,7 +167,8 @@ var _ = ginkgo.Describe("A history", func() {
 		records[1].History.Entries, records[2].Format = []byte("no gzip"), 2
 		h := Read(records[1:], all)
 		Expect(h.Entries).To(HaveLen(1))
-		Expect(h.Unreadable).To(HaveExactElements(ContainSubstring("deleted by someone"), ContainSubstring("history-1"), ContainSubstring("newer")))
+		Expect(h.Unreadable).To(HaveExactElements(
+			ContainSubstring("deleted by someone"), ContainSubstring("history-1"), ContainSubstring("newer")))
 	})
 
 	ginkgo.It("is read from a page of format 1", func() {
@@ -177,8 +178,9 @@ var _ = ginkgo.Describe("A history", func() {
 		Expect(yaml.UnmarshalStrict(sample, &record)).To(Succeed())
 		h := Read([]v1alpha1.RemovalRecord{record}, all)
 		Expect(h.Unreadable).To(BeEmpty())
-		Expect(h.Entries).To(ConsistOf(And(HaveField("Object.Name", "db"), HaveField("Removal.Name", "old-key"), HaveField("Account", "shop/cleaner"),
-			HaveField("Outcome", v1alpha1.OutcomeRemoved), HaveField("Removed", ConsistOf("password")), HaveField("Time.Time", BeTemporally("==", epoch)))))
+		Expect(h.Entries).To(ConsistOf(And(HaveField("Object.Name", "db"), HaveField("Removal.Name", "old-key"),
+			HaveField("Account", "shop/cleaner"), HaveField("Outcome", v1alpha1.OutcomeRemoved),
+			HaveField("Removed", ConsistOf("password")), HaveField("Time.Time", BeTemporally("==", epoch)))))
 	})
 })
 

@@ -41,7 +41,7 @@ var catalog = kube.Catalog{
 
 var _ = Describe("target.kinds", func() {
 	const patching, deleting = false, true
-	list := func(text string) []string { return strings.Fields(text) }
+	list := strings.Fields
 	resolve := func(t v1alpha1.Target, deletes bool) (reached string, warnings []string, err error) {
 		set, err := newKindSet(t, v1alpha1.ModeOnce, deletes)
 		if err != nil {

@@ -132,7 +132,8 @@ var _ = Describe("The history", func() {
 	})
 
 	It("that cannot be written does not stop a removal, which says so until it is", func() {
-		quota := Create(ns, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {count/removalrecords.cleanup.excise.dev: 0}}}`)
+		quota := Create(ns, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: q},
+			spec: {hard: {count/removalrecords.cleanup.excise.dev: 0}}}`)
 		o := ConfigMap(ns, "x")
 		r := RemoveResources(ns, "target: {%s, name: x}", cm)
 		Expect(r.Ready("Completed").Warnings).To(haveOneThatMentions("history"))

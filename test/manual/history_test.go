@@ -11,7 +11,8 @@ func changeHistory(r *reader) {
 	inShop()
 	Secret(shop, "credentials", "token", "old-token")
 	ConfigMap(shop, "checkout", "labels: {generation: old}")
-	Track(Create(shop, "%s", Manifest("SecretKeyRemoval", shop, "old-token", "target: {name: credentials}, keys: [old-token]"))).Ready("Completed")
+	manifest := Manifest("SecretKeyRemoval", shop, "old-token", "target: {name: credentials}, keys: [old-token]")
+	Track(Create(shop, "%s", manifest)).Ready("Completed")
 	applySample("backed-up-cleanup")
 	removal("ResourceRemoval", shop, "old-settings").Ready("Completed")
 	var shown struct{ Items []history.Entry }
