@@ -96,7 +96,10 @@ func namesOf(traces []leftovers.Trace) v1alpha1.Target {
 func deleteByName(traces []leftovers.Trace) (steps []step) {
 	for len(traces) > 0 {
 		first, n := traces[0], 1
-		for n < min(len(traces), maxNames) && traces[n].Resource.Is(*first.Resource) && traces[n].Object.Namespace == first.Object.Namespace {
+		alike := func(t leftovers.Trace) bool {
+			return t.Resource.Is(*first.Resource) && t.Object.Namespace == first.Object.Namespace
+		}
+		for n < min(len(traces), maxNames) && alike(traces[n]) {
 			n++
 		}
 		steps = append(steps, step{
@@ -141,7 +144,7 @@ func takeMarks(domain string, target v1alpha1.Target, traces []leftovers.Trace) 
 	}
 	if held > 0 {
 		steps = append(steps, step{
-			Comment: []string{"Take the domain's finalizers off " + words.Count(held, "object") + ". Those that are terminating may then go."},
+			Comment: []string{"Take the domain's finalizers off " + words.Count(held, "object") + ". Terminating ones may then go."},
 			Removal: &v1alpha1.FinalizerRemoval{Spec: v1alpha1.FinalizerRemovalSpec{
 				Target: target, Finalizers: domainPatterns(domain, finalizers), CommonSpec: roomFor(held),
 			}},

@@ -46,7 +46,7 @@ func clusterOf(g Gomega, objects ...string) *cluster {
 func found(c *cluster) string {
 	var names []string
 	standingOf := func(key types.NamespacedName) standing {
-		return map[string]standing{"idle": idle, "gone": gone, "certy-manager": gone}[key.Name]
+		return map[string]standing{"idle": idle, "idle-operator": idle, "gone": gone, "certy-manager": gone}[key.Name]
 	}
 	for _, t := range c.traces("certy.io", standingOf) {
 		names = append(names, map[bool]string{true: t.Object.Name, false: "(" + t.Object.Name + ")"}[t.Goes()])
@@ -56,6 +56,7 @@ func found(c *cluster) string {
 
 const (
 	reads   = "{apiGroups: [certs.certy.io], resources: [certs], verbs: [get]}"
+	writes  = "{apiGroups: [certs.certy.io], resources: ['*'], verbs: ['*']}"
 	status  = "{apiGroups: [certs.certy.io], resources: [certs/status], verbs: [patch]}"
 	secrets = "{apiGroups: [''], resources: [secrets], verbs: [get]}"
 	foreign = "{apiGroups: [other.io], resources: [things], verbs: [get]}"
@@ -67,7 +68,8 @@ func clusterRole(name string, rules ...string) string {
 }
 
 func bound(name, role string, subjects ...string) string {
-	return "ClusterRoleBinding " + name + ": roleRef: {kind: ClusterRole, name: " + role + "}, subjects: [" + strings.Join(subjects, ",") + "]"
+	return "ClusterRoleBinding " + name + ": roleRef: {kind: ClusterRole, name: " + role + "}, " +
+		"subjects: [" + strings.Join(subjects, ",") + "]"
 }
 
 func account(name string) string { return "{kind: ServiceAccount, namespace: sys, name: " + name + "}" }
@@ -91,7 +93,10 @@ func TestWhichRolesAreTheOperators(t *testing.T) {
 		{"r b", []string{clusterRole("r", status, secrets), bound("b", "r", account("idle"))}},
 		{"r b", []string{clusterRole("r", reads, secrets), bound("b", "r", account("gone"))}},
 		{"(r)", []string{clusterRole("r", reads, secrets)}},
-		{"certy-role", []string{clusterRole("certy-role", reads, secrets)}},
+		{"(certy-reader)", []string{clusterRole("certy-reader", reads, secrets)}},
+		{"certy-role", []string{clusterRole("certy-role", writes, secrets)}},
+		{"(certy-role)", []string{clusterRole("certy-role", writes, secrets), bound("b", "certy-role", account("idle"))}},
+		{"certy-role b", []string{clusterRole("certy-role", writes, secrets), bound("b", "certy-role", account("idle-operator"))}},
 		{"(r)", []string{clusterRole("r", status, secrets) + ", labels: {rbac.authorization.k8s.io/aggregate-to-edit: 'true'}"}},
 
 		{"r b root", append(manager, clusterRole("cluster-admin", secrets), bound("root", "cluster-admin", account("certy-manager")))},
@@ -156,7 +161,8 @@ func TestAScaffoldedNameIsNobodysDomain(t *testing.T) {
 func TestALeaseOfTheParentDomainGoesOnlyIfNoOtherOperatorSharesThat(t *testing.T) {
 	g, lease := NewWithT(t), "Lease sys/1a2b3c4d.example.com: "
 	g.Expect(clusterOf(g, lease).traces("mill.example.com", nil)).To(HaveLen(1))
-	g.Expect(clusterOf(g, lease, "CustomResourceDefinition x: spec: {group: pond.example.com}").traces("mill.example.com", nil)).To(BeEmpty())
+	shared := clusterOf(g, lease, "CustomResourceDefinition x: spec: {group: pond.example.com}")
+	g.Expect(shared.traces("mill.example.com", nil)).To(BeEmpty())
 }
 
 func TestAKindsOwnFinalizerCountsWhateverItsDomain(t *testing.T) {
@@ -185,9 +191,9 @@ func TestTheDomainsOfACluster(t *testing.T) {
 
 func TestWhetherTheOperatorMayLive(t *testing.T) {
 	const running, down, unknown, notFound = diagnose.Running, diagnose.Down, diagnose.Unknown, diagnose.NotFound
-	verdicts := func(real bool, states ...diagnose.State) (all []answer) {
+	verdicts := func(onObject bool, states ...diagnose.State) (all []answer) {
 		for _, state := range states {
-			all = append(all, answer{&diagnose.Verdict{State: state}, real})
+			all = append(all, answer{&diagnose.Verdict{State: state}, onObject})
 		}
 		return all
 	}

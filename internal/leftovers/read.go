@@ -22,7 +22,9 @@ var (
 	// serving are the kinds that can name a server.
 	serving = []kube.Resource{kube.ValidatingWebhooks, kube.MutatingWebhooks, kube.APIServices, kube.CRDs}
 	// judgedByBody are the kinds whose objects can be an operator's by what they do.
-	judgedByBody = append([]kube.Resource{kube.Roles, kube.ClusterRoles, kube.RoleBindings, kube.ClusterRoleBindings, kube.Leases}, serving...)
+	judgedByBody = append([]kube.Resource{
+		kube.Roles, kube.ClusterRoles, kube.RoleBindings, kube.ClusterRoleBindings, kube.Leases,
+	}, serving...)
 )
 
 // body has the fields that are needed of all those kinds. The two kinds of webhook configuration agree in them.
@@ -123,7 +125,8 @@ func (c *cluster) standing(ctx context.Context, reader *inventory.Reader) func(t
 		if accounts[key] == nil {
 			return gone
 		}
-		if found := usage.New(reader, nil).UsesOf(ctx, kube.ServiceAccounts, accounts[key], usage.Scope{}); len(found.Uses)+len(found.Unchecked) > 0 {
+		found := usage.New(reader, nil).UsesOf(ctx, kube.ServiceAccounts, accounts[key], usage.Scope{})
+		if len(found.Uses)+len(found.Unchecked) > 0 {
 			return inUse
 		}
 		return idle

@@ -2,6 +2,7 @@ package leftovers
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -37,8 +38,8 @@ type rights struct {
 	found map[*kube.Object]judgement
 	// leases are those that the operator's roles name.
 	leases map[types.NamespacedName]bool
-	// departed are the operator's accounts that are gone.
-	departed map[types.NamespacedName]bool
+	// accounts are those that a controller of the domain runs as, or did.
+	accounts map[types.NamespacedName]bool
 }
 
 type judgement struct {
@@ -74,9 +75,12 @@ func (c *cluster) roles() map[types.NamespacedName]*role {
 func (c *cluster) rightsOf(domain string, standingOf func(types.NamespacedName) standing) *rights {
 	x := &rights{
 		domain: domain, standingOf: standingOf, complete: !c.missed(kube.RoleBindings, kube.ClusterRoleBindings),
-		found: map[*kube.Object]judgement{}, leases: map[types.NamespacedName]bool{}, departed: map[types.NamespacedName]bool{},
+		found: map[*kube.Object]judgement{}, leases: map[types.NamespacedName]bool{}, accounts: map[types.NamespacedName]bool{},
 	}
 	roles := c.roles()
+	for _, r := range roles {
+		x.addAccounts(r)
+	}
 	for _, r := range roles {
 		if !r.fixed && slices.ContainsFunc(r.groups(), x.isDomains) {
 			x.addRole(r)
@@ -100,19 +104,30 @@ func (r *role) groups() (groups []string) {
 	return groups
 }
 
+// controllerName matches what projects call their controller's account.
+var controllerName = regexp.MustCompile(`operator|controller|manager`)
+
+// addAccounts notes who has a controller's role. A role's name alone is too little: a team's pipeline can have such a one.
+func (x *rights) addAccounts(r *role) {
+	if r.fixed || len(otherDomains(x.domain, r.groups())) > 0 {
+		return
+	}
+	for _, b := range r.bindings {
+		for _, subject := range b.subjects {
+			account, is := b.account(subject)
+			if is && (x.writesStatus(r) || (x.isControllers(r) && controllerName.MatchString(account.Name))) {
+				x.accounts[account] = true
+			}
+		}
+	}
+}
+
 // addRole judges a role that has rules on the domain's kinds.
 func (x *rights) addRole(r *role) {
 	if kept := x.whyKept(r); kept != "" {
 		x.found[r.object] = judgement{Rules, kept}
-		return
-	}
-	x.take(r)
-	for _, b := range r.bindings {
-		for _, subject := range b.subjects {
-			if account, is := b.account(subject); is && x.isControllers(r) && x.standingOf(account) == gone {
-				x.departed[account] = true
-			}
-		}
+	} else {
+		x.take(r)
 	}
 }
 
@@ -152,7 +167,7 @@ func (x *rights) whyKept(r *role) string {
 				return "it grants other rights too, to " + subject.Kind + " " + subject.Name
 			}
 			// An idle account can still be that of a pipeline outside the cluster.
-			if s := x.standingOf(account); s == inUse || (s == idle && !x.isControllers(r)) {
+			if s := x.standingOf(account); s == inUse || (s == idle && !x.accounts[account]) {
 				return "it grants other rights too, to ServiceAccount " + account.String()
 			}
 		}
@@ -169,14 +184,26 @@ func (r *role) isGathered() bool {
 	return false
 }
 
-// isControllers reports whether a role is named after the domain, or writes the status or finalizers of its kinds.
-func (x *rights) isControllers(r *role) bool {
-	return x.resembles(r.object.Name) || slices.ContainsFunc(r.rules, func(rule rbacv1.PolicyRule) bool {
-		writes := slices.ContainsFunc(rule.Verbs, func(verb string) bool { return verb == "update" || verb == "patch" || verb == "*" })
-		return writes && slices.ContainsFunc(rule.APIGroups, x.isDomains) && slices.ContainsFunc(rule.Resources, func(resource string) bool {
-			return strings.HasSuffix(resource, "/status") || strings.HasSuffix(resource, "/finalizers")
-		})
+// writable returns the domain's resources that a role may change.
+func (x *rights) writable(r *role) (resources []string) {
+	writes := func(verb string) bool { return verb == "update" || verb == "patch" || verb == rbacv1.VerbAll }
+	for _, rule := range r.rules {
+		if slices.ContainsFunc(rule.Verbs, writes) && slices.ContainsFunc(rule.APIGroups, x.isDomains) {
+			resources = append(resources, rule.Resources...)
+		}
+	}
+	return resources
+}
+
+func (x *rights) writesStatus(r *role) bool {
+	return slices.ContainsFunc(x.writable(r), func(resource string) bool {
+		return strings.HasSuffix(resource, "/status") || strings.HasSuffix(resource, "/finalizers")
 	})
+}
+
+// isControllers reports whether a role writes the status of the domain's kinds, or writes them and is named after it.
+func (x *rights) isControllers(r *role) bool {
+	return x.writesStatus(r) || (len(x.writable(r)) > 0 && x.resembles(r.object.Name))
 }
 
 func (x *rights) resembles(name string) bool {
@@ -184,13 +211,13 @@ func (x *rights) resembles(name string) bool {
 	return strings.Contains("-"+strings.NewReplacer(":", "-", ".", "-").Replace(name)+"-", "-"+word+"-")
 }
 
-// addRestOfDeparted finds what else the departed accounts were given, such as cluster-admin or a role for leader
-// election. Whoever makes an account of that name again would get it.
+// addRestOfDeparted finds what else the operator's deleted accounts were given, such as cluster-admin or a role for
+// leader election. Whoever makes an account of that name again would get it.
 func (x *rights) addRestOfDeparted(r *role) {
 	theirs := slices.DeleteFunc(slices.Clone(r.bindings), func(b binding) bool {
 		return len(b.subjects) == 0 || slices.ContainsFunc(b.subjects, func(subject rbacv1.Subject) bool {
 			account, is := b.account(subject)
-			return !is || !x.departed[account]
+			return !is || !x.accounts[account] || x.standingOf(account) != gone
 		})
 	})
 	for _, b := range theirs {

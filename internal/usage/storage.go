@@ -65,7 +65,8 @@ func attachmentOf(o *kube.Object, a *storagev1.VolumeAttachment) attachment {
 // protecting returns those of the finalizers that protect storage. Drivers name theirs freely, so nearly all count.
 func protecting(r kube.Resource, o *kube.Object, names []string) []string {
 	// While Kubernetes' own finalizer stays, a claim cannot go from under a Pod, whatever else it loses.
-	if r.Is(kube.Claims) && slices.Contains(o.Finalizers, finalizers.ClaimProtection) && !slices.Contains(names, finalizers.ClaimProtection) {
+	const own = finalizers.ClaimProtection
+	if r.Is(kube.Claims) && slices.Contains(o.Finalizers, own) && !slices.Contains(names, own) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
@@ -107,7 +108,8 @@ func (s *storage) users(r kube.Resource) (users []StorageUser) {
 	users = append(users, s.attachments...)
 	if len(users) == 0 && slices.ContainsFunc(s.node.Status.VolumesInUse, s.isVolume) {
 		cure := "if the machine is off for good, delete the Node or taint it node.kubernetes.io/out-of-service"
-		users = append(users, storageUser(&kube.Nodes, &kube.Object{Name: s.node.Name, UID: s.node.UID}, "reports the volume as mounted", cure))
+		node := &kube.Object{Name: s.node.Name, UID: s.node.UID}
+		users = append(users, storageUser(&kube.Nodes, node, "reports the volume as mounted", cure))
 	}
 	return users
 }

@@ -100,19 +100,21 @@ func kustomization(namespace string) (finalized, managed Object) {
 	compressed := gzip.NewWriter(&artifact)
 	archive := tar.NewWriter(compressed)
 	content := fmt.Appendf(nil, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s, namespace: default}\n", name)
-	Expect(errors.Join(archive.AddFS(fstest.MapFS{"all.yaml": {Data: content, Mode: 0o644}}), archive.Close(), compressed.Close())).To(Succeed())
+	files := fstest.MapFS{"all.yaml": {Data: content, Mode: 0o644}}
+	Expect(errors.Join(archive.AddFS(files), archive.Close(), compressed.Close())).To(Succeed())
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(artifact.Bytes()) }))
 	DeferCleanup(server.Close)
 
 	Create(namespace, `{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {name: %s},
 		spec: {interval: 1h, url: "https://git.example.com/app"}}`, name)
 	sum := sha256.Sum256(artifact.Bytes())
-	Kubectl("patch", "-n", namespace, "gitrepositories.source.toolkit.fluxcd.io", name, "--subresource=status", "--type=merge", "-p", fmt.Sprintf(
+	Kubectl("patch", "-n", namespace, "gitrepositories", name, "--subresource=status", "--type=merge", "-p", fmt.Sprintf(
 		`{"status":{"artifact":{"url":%q,"path":"app.tar.gz","revision":"main@sha1:%x","digest":"sha256:%x","lastUpdateTime":%q}}}`,
 		server.URL, sum[:20], sum, time.Now().UTC().Format(time.RFC3339)))
 	Create(namespace, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: %s}}`, name)
-	finalized = Create(namespace, `{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: %s}, spec: {interval: 1h,
-		retryInterval: 1s, timeout: 10m, prune: true, serviceAccountName: %[1]s, sourceRef: {kind: GitRepository, name: %[1]s}}}`, name)
+	finalized = Create(namespace, `{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: %s},
+		spec: {interval: 1h, retryInterval: 1s, timeout: 10m, prune: true,
+		serviceAccountName: %[1]s, sourceRef: {kind: GitRepository, name: %[1]s}}}`, name)
 	return finalized, Existing("v1", "ConfigMap", "default", name)
 }
 

@@ -33,8 +33,10 @@ var _ = Describe("leftovers", func() {
 	}
 	webhook := func(group string) Object {
 		return Create("", `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %s},
-			webhooks: [{name: vw.kb.io, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {namespace: %s, name: %[1]s}},
-			rules: [{apiGroups: [%[3]q], apiVersions: ["*"], resources: ["*"], operations: [UPDATE, DELETE]}]}]}`, Unique("hook"), home, group)
+			webhooks: [{name: vw.kb.io, admissionReviewVersions: [v1], sideEffects: None,
+			clientConfig: {service: {namespace: %s, name: %[1]s}},
+			rules: [{apiGroups: [%[3]q], apiVersions: ["*"], resources: ["*"], operations: [UPDATE, DELETE]}]}]}`,
+			Unique("hook"), home, group)
 	}
 	stateOfDomain := func() string {
 		GinkgoHelper()
@@ -71,7 +73,8 @@ var _ = Describe("leftovers", func() {
 			Create(ns, `{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: 1a2b3c.%s}}`, domain),
 		}
 		others = []Object{team, shared, bind(team.GetName(), devs), bind(shared.GetName(), devs), webhook(Unique("other") + ".example.org")}
-		Eventually(func() error { return Admin.Delete(Ctx, cert.DeepCopy(), client.DryRunAll) }).Should(MatchError(ContainSubstring("vw.kb.io")))
+		Eventually(func() error { return Admin.Delete(Ctx, cert.DeepCopy(), client.DryRunAll) }).
+			Should(MatchError(ContainSubstring("vw.kb.io")))
 	})
 
 	It("says first that the operator is there, and offers nothing that would skip its cleanup", func() {
@@ -101,7 +104,8 @@ var _ = Describe("leftovers", func() {
 
 		ran := Excise("leftovers", domain, "-v=6").Exits(0)
 		Expect(ran.Stdout).To(And(
-			MatchRegexp(`(?m)^Lease %s/1a2b3c.%s +lease$`, ns, domain), MatchRegexp(`(?m)^ClusterRoleBinding %s +binding$`, own[2].GetName()),
+			MatchRegexp(`(?m)^Lease %s/1a2b3c.%s +lease$`, ns, domain),
+			MatchRegexp(`(?m)^ClusterRoleBinding %s +binding$`, own[2].GetName()),
 			mention("ClusterRole "+others[0].GetName()+" is not deleted", "Group devs", "rules for other.example.org")))
 		Expect(strings.Count(ran.Stderr, "/customresourcedefinitions")).To(Equal(1), "the CRDs are read in one list")
 
