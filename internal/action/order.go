@@ -186,6 +186,7 @@ func (e *Executor) deleteAhead(ctx context.Context, s *Subject, step Step) error
 	}
 	err := group.Wait()
 	if deleted.Load() > 0 {
+		s.DeletedAhead += deleted.Load()
 		s.Warnings = union(s.Warnings, []string{"some of its contents were deleted ahead of it, so that their controllers could finish"})
 		e.logChange(s, "Deleted contents ahead of their container", "objects", deleted.Load())
 	}

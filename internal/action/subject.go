@@ -67,6 +67,8 @@ type Subject struct {
 	landsBy time.Time
 	// unconfirmed are the names that writes with a lost reply would have removed.
 	unconfirmed []string
+	// DeletedAhead counts the contents that were deleted ahead of it.
+	DeletedAhead int32
 	// ahead has a container's held contents, once they have been deleted ahead of it.
 	ahead     sets.Set[types.UID]
 	diagnosis *diagnose.Diagnosis

@@ -254,6 +254,12 @@ func (i historyItem) details() string {
 	if i.MoreRemoved > 0 {
 		parts = append(parts, fmt.Sprintf("and %d more", i.MoreRemoved))
 	}
+	if len(i.Impact.Counts) > 0 {
+		parts = append(parts, "with it: "+kindCounts(i.Impact.Counts))
+	}
+	if i.DeletedAhead > 0 {
+		parts = append(parts, fmt.Sprintf("%d of its contents deleted ahead of it", i.DeletedAhead))
+	}
 	if i.Unconfirmed {
 		parts = append(parts, "found so, perhaps by someone else's doing")
 	}

@@ -17,11 +17,11 @@ func (r *Run) noteChange(o *object, t *task) {
 	switch {
 	case t.finding != nil && t.finding.report != nil:
 		result = t.finding.report.Result
-	case t.Changed() || t.Progress >= action.ReplyLost:
+	case t.Changed() || t.DeletedAhead > 0 || t.Progress >= action.ReplyLost:
 		result = t.Report(OutcomeUnknown, "", "").Result
 	}
 	ended := result.Outcome == v1alpha1.OutcomeRemoved || result.Outcome == v1alpha1.OutcomeDeleted
-	wrote := len(t.Removed) > len(o.Removed) || (t.Deletion != nil && o.Deletion == nil)
+	wrote := len(t.Removed) > len(o.Removed) || (t.Deletion != nil && o.Deletion == nil) || t.DeletedAhead > o.DeletedAhead
 	cutShort := t.finding == nil && t.Progress >= action.ReplyLost && o.Progress < action.ReplyLost
 	if r.spec.DryRun || (!ended && !wrote && !cutShort) {
 		return
@@ -34,6 +34,6 @@ func (r *Run) noteChange(o *object, t *task) {
 		r.endNotice(result)
 	}
 	if r.config.Changed != nil {
-		r.config.Changed(result)
+		r.config.Changed(result, t.DeletedAhead)
 	}
 }

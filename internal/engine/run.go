@@ -54,7 +54,7 @@ type Config struct {
 	Notify func()
 	Count  func(v1alpha1.Outcome)
 	// Changed, if set, is called when a write has changed an object, and when that work has ended. It may not block.
-	Changed func(v1alpha1.Result)
+	Changed func(result v1alpha1.Result, deletedAhead int32)
 	// Notices is for a standing rule that gives notice.
 	Notices *notice.Rule
 }

@@ -37,18 +37,30 @@ type Entry struct {
 	// Removed names the finalizers, keys or fields that went, and MoreRemoved counts those that it has no room for.
 	Removed     []string `json:"removed,omitempty"`
 	MoreRemoved int      `json:"moreRemoved,omitempty"`
+	// Impact counts what goes with the object, and DeletedAhead the contents that Excise itself deleted before it.
+	Impact       Impact `json:"impact,omitzero"`
+	DeletedAhead int32  `json:"deletedAhead,omitempty"`
 	// Unconfirmed is true if the work was found done, and no write of Excise was seen to do it.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// BackupUntil is set if the removal had a backup, which is kept at least until then.
 	BackupUntil *metav1.Time `json:"backupUntil,omitempty"`
 }
 
+// Impact is the part of a result's impact that is kept.
+type Impact struct {
+	Counts map[string]int32 `json:"counts"`
+}
+
 // With returns the entry for one result of the run that e describes. It takes names, and no message.
-func (e Entry) With(result v1alpha1.Result) Entry {
+func (e Entry) With(result v1alpha1.Result, deletedAhead int32) Entry {
 	e.Time, e.Object, e.Outcome = *result.Time, result.Target, result.Outcome
 	e.Removed = result.Removed[:min(len(result.Removed), maxNames)]
 	e.MoreRemoved = len(result.Removed) - len(e.Removed)
-	e.Unconfirmed = len(result.Removed) == 0 && result.Deletion == nil
+	e.Unconfirmed = len(result.Removed) == 0 && result.Deletion == nil && deletedAhead == 0
+	e.DeletedAhead = deletedAhead
+	if result.Impact != nil && len(result.Impact.Counts) > 0 {
+		e.Impact.Counts = result.Impact.Counts
+	}
 	return e
 }
 

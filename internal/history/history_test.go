@@ -44,7 +44,7 @@ func newNamespace() *namespace { return &namespace{records: map[string][]byte{},
 func entryFor(name string, at time.Time, outcome v1alpha1.Outcome, removed ...string) Entry {
 	return Entry{Run: "run"}.With(v1alpha1.Result{
 		Time: new(metav1.NewTime(at)), Target: v1alpha1.ObjectReference{Name: name, UID: types.UID(name)}, Outcome: outcome, Removed: removed,
-	})
+	}, 0)
 }
 
 // change adds entries with names that hardly pack.

@@ -118,6 +118,26 @@ var _ = Describe("The history", func() {
 		Expect(x.Exists() && !z.Exists()).To(BeTrue())
 	})
 
+	It("counts what goes with an object, and has contents that went ahead of a Namespace that is still there", func() {
+		owner := ConfigMap(ns, "owner")
+		ConfigMap(ns, "dependent", ownedBy(owner))
+		RemoveResources(ns, "target: {%s, name: owner}", cm).Ready("Completed")
+		Expect(historyOf().Items).To(ConsistOf(HaveField("Impact.Counts", Equal(map[string]int32{"ConfigMap": 1}))))
+		Expect(Excise("history", "-n", ns).Exits(0).Stdout).To(mention("owner: with it: 1 ConfigMap"))
+
+		home := NewNamespace()
+		mills := installMillOperator(home, home)
+		mills.paused.Store(true)
+		mill := Create(home, `{apiVersion: %s/v1, kind: Mill, metadata: {name: m, finalizers: [%s]}}`, mills.group, mills.finalizer)
+		r := RemoveResources(System, "target: {kinds: [ns], name: %s}", home)
+		entries := func() any { return historyOf("namespace/" + home).Items }
+		Eventually(entries).Should(ConsistOf(And(HaveField("Outcome", v1alpha1.OutcomeWaiting), HaveField("DeletedAhead", BeNumerically(">", 0)))))
+		Expect(mill.Now().GetDeletionTimestamp()).NotTo(BeNil())
+		mills.paused.Store(false)
+		r.Ready("Completed")
+		Expect(entries()).To(ConsistOf(And(HaveField("Outcome", v1alpha1.OutcomeDeleted), HaveField("Impact.Counts", HaveKey("Mill")))))
+	})
+
 	It("goes with its namespace, and is not inherited by a new one of that name", func() {
 		for _, name := range []string{"old", "new"} {
 			ConfigMap(ns, name)
