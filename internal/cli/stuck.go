@@ -57,7 +57,8 @@ sends the write that would finish an object as a server-side dry run.`,
 		},
 	}
 	addAllNamespacesFlag(cmd, &o.allNamespaces)
-	cmd.Flags().StringVar(&o.olderThan, "older-than", string(defaultOlderThan), "Leave out what has been terminating for less than this `duration`")
+	cmd.Flags().StringVar(&o.olderThan, "older-than", string(defaultOlderThan),
+		"Leave out what has been terminating for less than this `duration`")
 	completeFlag(cmd, "older-than", cobra.FixedCompletions([]string{"0s", "5m", "1h", "1d"}, cobra.ShellCompDirectiveNoFileComp))
 	addLookFlags(cmd, &o.lookOptions)
 	p.addFleetFlags(cmd, &o.lookOptions)

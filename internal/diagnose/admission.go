@@ -57,7 +57,8 @@ func (d *Diagnoser) trace(
 		suspect = findings[0].Subject()
 	}
 	fields := words.List(slices.DeleteFunc(slices.Clone(failure.Invalid), func(field string) bool { return field == "<nil>" }))
-	return advised(failure, "check whether "+suspect+" changes "+fields+" on every update, and if so make it pass over this object", findings...)
+	advice := "check whether " + suspect + " changes " + fields + " on every update, and if so make it pass over this object"
+	return advised(failure, advice, findings...)
 }
 
 // advised returns a copy of a failure with advice and other findings.
@@ -97,7 +98,8 @@ func (d *Diagnoser) Mutators(ctx context.Context, r kube.Resource) []v1alpha1.Bl
 }
 
 func (d *Diagnoser) mutators(ctx context.Context, r kube.Resource, o *kube.Object) []*Cause {
-	return d.admitters(ctx, r, o, kube.MutatingWebhooks, kube.MutatingPolicyKind, "can change updates of "+r.Resource, "check whether it is the one")
+	return d.admitters(ctx, r, o, kube.MutatingWebhooks, kube.MutatingPolicyKind,
+		"can change updates of "+r.Resource, "check whether it is the one")
 }
 
 // admitters returns the webhook configurations and policies that see updates of a kind or, if o is set, of that object.
@@ -121,7 +123,8 @@ func (d *Diagnoser) admitters(
 		if match != nil && slices.ContainsFunc(match.ResourceRules, func(rule admissionv1.NamedRuleWithOperations) bool {
 			return q.matches([]admissionv1.RuleWithOperations{rule.RuleWithOperations}, match.NamespaceSelector, match.ObjectSelector)
 		}) {
-			causes = append(causes, &Cause{Finding: kube.Finding{Kind: policyKind, Name: policy.Name, Problem: "it " + problem, Cure: cure}})
+			finding := kube.Finding{Kind: policyKind, Name: policy.Name, Problem: "it " + problem, Cure: cure}
+			causes = append(causes, &Cause{Finding: finding})
 		}
 	}
 	return distinct(causes)

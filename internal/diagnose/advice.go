@@ -45,7 +45,8 @@ func (d *Diagnoser) factsOf(ctx context.Context, holder inventory.Item, name str
 	f := facts{entry: finalizers.Lookup(r, name), inTerminating: d.swept != nil && d.swept.whole[o.Namespace]}
 	if hasOwnController(name) || name == finalizers.VolumeProtection {
 		var err error
-		if o, err = d.body(ctx, holder); err != nil {
+		o, err = d.body(ctx, holder)
+		if err != nil {
 			f.doubts = append(f.doubts, "The object could not be read, so what it stands for is not known")
 		}
 	}
@@ -193,7 +194,8 @@ func (f facts) saferSteps(holder inventory.Item) (steps []Step) {
 	}
 	switch {
 	case state == Unknown && len(v.Unseen) > 0:
-		steps = append(steps, Step{Text: "ask an administrator, who may list RBAC and workloads in all namespaces, to look", Command: WhyCommand(holder)})
+		steps = append(steps, Step{Text: "ask an administrator, who may list RBAC and workloads in all namespaces, to look",
+			Command: WhyCommand(holder)})
 	case state == Unknown:
 		steps = append(steps, Step{Text: "ask who runs these whether one is its controller: " + refList(v.Maybe)})
 	case state == Running && v.vacated:
@@ -215,7 +217,8 @@ func (f facts) saferSteps(holder inventory.Item) (steps []Step) {
 
 // lookStep is for a controller that runs.
 func (f facts) lookStep(holder inventory.Item) Step {
-	step := Step{Text: "give its controller time, and see what it waits for", Command: "kubectl describe " + arguments(holder), ReadFirst: true}
+	step := Step{Text: "give its controller time, and see what it waits for",
+		Command: "kubectl describe " + arguments(holder), ReadFirst: true}
 	if len(f.complaints) > 0 {
 		step.Text = "mend what it reports. " + f.complaints[0].String()
 	}
@@ -233,9 +236,11 @@ func (w workload) startSteps() []Step {
 	case w.scaledToZero:
 		return []Step{{Text: "start " + w.ref.String() + " again", Command: "kubectl scale " + w.arguments() + " --replicas 1"}}
 	case w.waiting == "CrashLoopBackOff":
-		return []Step{{Text: "bring " + w.ref.String() + " back; its log says why it crashes", Command: "kubectl logs " + w.arguments() + " --previous"}}
+		return []Step{{Text: "bring " + w.ref.String() + " back; its log says why it crashes",
+			Command: "kubectl logs " + w.arguments() + " --previous"}}
 	default:
-		return []Step{{Text: "bring " + w.ref.String() + " back; see why it has no ready Pod", Command: "kubectl describe " + w.arguments()}}
+		return []Step{{Text: "bring " + w.ref.String() + " back; see why it has no ready Pod",
+			Command: "kubectl describe " + w.arguments()}}
 	}
 }
 
@@ -258,7 +263,8 @@ func (f facts) rightsSteps(r kube.Resource) (steps []Step) {
 	if v.spareRole == "" {
 		role = name
 		steps = []Step{{Text: text + "make a ClusterRole for " + r.Resource, ReadFirst: true,
-			Command: "kubectl create clusterrole " + name + " --verb get,list,watch,update,patch --resource " + resource + "," + resource + "/status"}}
+			Command: "kubectl create clusterrole " + name + " --verb get,list,watch,update,patch --resource " +
+				resource + "," + resource + "/status"}}
 		text = "bind that role, which lasts in every namespace until you delete the binding"
 	} else {
 		text += "bind ClusterRole " + v.spareRole + ", which nobody has"

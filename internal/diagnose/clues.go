@@ -31,9 +31,9 @@ func newQuestion(r kube.Resource, o *kube.Object, finalizer string) question {
 }
 
 var (
-	// tool matches the field managers that write what a person or a manifest says, and Kubernetes' own.
+	// tool matches the field managers and reporters that write what a person or a manifest says, and Kubernetes' own.
 	tool = regexp.MustCompile(`(?i)^(kubectl.*|oc|helm|k9s|terraform.*|pulumi.*|argocd-(controller|server)|(helm|kustomize)-controller|` +
-		`kube-(apiserver|controller-manager|scheduler)|kubelet|before-first-apply|` + kube.FieldManager + `)$`)
+		`kube-(apiserver|controller-manager|scheduler)|kubelet|garbage-collector-controller|before-first-apply|` + kube.FieldManager + `)$`)
 	// anonymous matches the field managers that a scaffold or a client library gives to every program.
 	anonymous = regexp.MustCompile(`(?i)^(manager|controller|controller-manager|operator|provider|main|app|server|unknown|kopf|` +
 		`go-http-client|okhttp|fabric8.*|openapi-generator|python-requests|node-fetch)$`)

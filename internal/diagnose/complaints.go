@@ -74,7 +74,8 @@ func (s statement) complaints() (found []complaint) {
 		return (c.Status != "False" && c.Status != "Unknown") || neutral.MatchString(c.Type)
 	})
 	for _, c := range conditions[:min(len(conditions), mostComplaints)] {
-		found = append(found, complaint{source: "Condition " + words.Clip(c.Type, reasonLength) + " is " + c.Status, reason: c.Reason, message: c.Message})
+		source := "Condition " + words.Clip(c.Type, reasonLength) + " is " + c.Status
+		found = append(found, complaint{source: source, reason: c.Reason, message: c.Message})
 	}
 	return found
 }
@@ -161,11 +162,9 @@ func (q question) activity(o *kube.Object, s statement, warnings []warning, now 
 		}
 	}
 	for _, w := range warnings {
-		if now.Sub(w.last) <= recentWrite && !tool.MatchString(w.reporter) && w.reporter != garbageCollector && (itself(w.reporter) || q.isKindsOwn()) {
+		if now.Sub(w.last) <= recentWrite && !tool.MatchString(w.reporter) && (itself(w.reporter) || q.isKindsOwn()) {
 			return "It reported an Event " + ago(now, w.last) + " ago, since the deletion"
 		}
 	}
 	return ""
 }
-
-const garbageCollector = "garbage-collector-controller"

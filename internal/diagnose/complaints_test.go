@@ -21,13 +21,15 @@ func asJSON(t *testing.T, text string) []byte {
 
 func TestComplaints(t *testing.T) {
 	for status, want := range map[string]string{
-		`{conditions: [{type: Ready, status: "False", reason: R, message: m}]}`:                                                 "[Condition Ready is False (R): m]",
-		`{conditions: [{type: Ready, status: "True"}, {type: Stalled, status: "False"}, {type: Progressing, status: "False"}]}`: "[]",
-		`{conditions: [{type: DeletionIsBlocked, status: "True"}]}`:                                                             "[Condition DeletionIsBlocked is True]",
-		`{conditions: [{type: DeletionSucceeded, status: "False"}]}`:                                                            "[Condition DeletionSucceeded is False]",
-		`{detachError: {message: busy}, errorCount: 3, lastError: ""}`:                                                          "[Its status.detachError: busy]",
-		`{reason: Error cleaning up, message: all is well}`:                                                                     "[Its status.reason: Error cleaning up]",
-		`{conditions: {of: another shape}, failureMessage: gone}`:                                                               "[Its status.failureMessage: gone]",
+		`{conditions: [{type: Ready, status: "False", reason: R, message: m}]}`: "[Condition Ready is False (R): m]",
+		`{conditions: [{type: Ready, status: "True"}]}`:                         "[]",
+		`{conditions: [{type: Stalled, status: "False"}]}`:                      "[]",
+		`{conditions: [{type: Progressing, status: "False"}]}`:                  "[]",
+		`{conditions: [{type: DeletionIsBlocked, status: "True"}]}`:             "[Condition DeletionIsBlocked is True]",
+		`{conditions: [{type: DeletionSucceeded, status: "False"}]}`:            "[Condition DeletionSucceeded is False]",
+		`{detachError: {message: busy}, errorCount: 3, lastError: ""}`:          "[Its status.detachError: busy]",
+		`{reason: Error cleaning up, message: all is well}`:                     "[Its status.reason: Error cleaning up]",
+		`{conditions: {of: another shape}, failureMessage: gone}`:               "[Its status.failureMessage: gone]",
 		`a string`: "[]",
 	} {
 		NewWithT(t).Expect(fmt.Sprint(lenient[statement](asJSON(t, "status: "+status)).complaints())).To(Equal(want))

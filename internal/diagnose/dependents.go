@@ -121,7 +121,8 @@ func (h *holds) addClusterScoped(dependents []inventory.Item) {
 		f.Evidence = []string{"it is cluster-scoped, and its owner is namespaced"}
 		h.causes = append(h.causes, &Cause{Finding: f, Reason: v1alpha1.ReasonStillTerminating, Permanent: true, Steps: []Step{
 			{Text: "to keep it, take that owner reference off it", Command: "kubectl edit " + arguments(item), ReadFirst: true},
-			{Text: "delete it, as its owner's deleter meant to", Remedy: &Remedy{Item: item, Judgement: true}, Skips: "whatever else needs it"},
+			{Text: "delete it, as its owner's deleter meant to",
+				Remedy: &Remedy{Item: item, Judgement: true}, Skips: "whatever else needs it"},
 		}})
 	}
 }

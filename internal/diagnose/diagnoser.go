@@ -168,7 +168,8 @@ func (d *Diagnoser) summarize(ctx context.Context, h holds) *Diagnosis {
 // Describe puts the first blocker in a sentence, and counts the others.
 func Describe(blockers []v1alpha1.Blocker) string {
 	first := blockers[0]
-	text := fmt.Sprintf("held by %s (%s)", kube.Finding{Kind: first.Kind, Namespace: first.Namespace, Name: first.Name}.Subject(), first.Message)
+	subject := v1alpha1.ObjectReference{Kind: first.Kind, Namespace: first.Namespace, Name: first.Name}
+	text := fmt.Sprintf("held by %s (%s)", subject, first.Message)
 	if len(blockers) > 1 {
 		text += fmt.Sprintf(" and %d more, see blockers", len(blockers)-1)
 	}

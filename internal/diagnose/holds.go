@@ -90,7 +90,7 @@ type podNode struct {
 }
 
 func (d *Diagnoser) nodeOf(ctx context.Context, o *kube.Object) podNode {
-	pod, err := inventory.Get[corev1.Pod](ctx, d.reader, kube.Pods, o.Key())
+	pod, err := kube.GetAs[corev1.Pod](ctx, d.client, kube.Pods, o.Key())
 	if err != nil || pod.UID != o.UID || pod.Spec.NodeName == "" {
 		return podNode{}
 	}

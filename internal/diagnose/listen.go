@@ -17,7 +17,6 @@ import (
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/search"
-	"excise.dev/excise/internal/words"
 )
 
 const (
@@ -98,21 +97,34 @@ func (d *Diagnoser) masked(ctx context.Context, o *kube.Object, controllerNamesp
 	}
 	namespaces := slices.Concat([]string{o.Namespace, controllerNamespace}, finalizers.Path(".spec..namespace").In(o.Body))
 	namespaces = slices.DeleteFunc(namespaces, func(name string) bool { return len(validation.IsDNS1123Label(name)) > 0 })
+	namespaces = slices.Compact(namespaces)
 	var mask search.Mask
 	blind := false
 	for _, namespace := range namespaces[:min(len(namespaces), mostMasks)] {
-		more, err := inventory.Remember(d.reader, namespace, func() (search.Mask, error) { return search.MaskOf(ctx, d.client, namespace) })
+		more, err := d.maskOf(ctx, namespace, complaints)
 		mask, blind = mask.With(more), blind || (err != nil && (o.Namespace == "" || namespace == o.Namespace))
 	}
 	return maskAll(complaints, mask, blind)
+}
+
+// maskOf keeps a namespace's values for a report, which may quote thousands of objects. A run quotes few, and has no room.
+func (d *Diagnoser) maskOf(ctx context.Context, namespace string, complaints []complaint) (search.Mask, error) {
+	if d.effort.thorough {
+		return inventory.Remember(d.reader, namespace, func() (search.Mask, error) { return search.MaskOf(ctx, d.client, namespace) })
+	}
+	var texts []string
+	for _, c := range complaints {
+		texts = append(texts, search.Reach(c.reason, reasonLength), search.Reach(c.message, quoteLength))
+	}
+	return search.MaskOf(ctx, d.client, namespace, texts...)
 }
 
 var oneWord = regexp.MustCompile(`^[A-Za-z]+$`)
 
 func maskAll(complaints []complaint, mask search.Mask, blind bool) (masked []complaint) {
 	for _, c := range complaints {
-		c.reason = words.Clip(mask.Apply(c.reason), reasonLength)
-		c.message = words.Clip(strings.Join(strings.Fields(mask.Apply(c.message)), " "), quoteLength)
+		c.reason = mask.Apply(c.reason, reasonLength)
+		c.message = strings.Join(strings.Fields(mask.Apply(c.message, quoteLength)), " ")
 		if blind && !oneWord.MatchString(c.reason) {
 			c.reason = ""
 		}

@@ -40,7 +40,8 @@ func (d *Diagnoser) advise(ctx context.Context, cause *Cause) {
 	}
 	if cause.Reason == v1alpha1.ReasonWebhookUnavailable {
 		all, _ := d.webhooks(ctx)
-		for _, service := range d.servicesOf(ctx, slices.DeleteFunc(all, func(w webhook) bool { return w.kind != kind || w.configuration != name })) {
+		own := slices.DeleteFunc(all, func(w webhook) bool { return w.kind != kind || w.configuration != name })
+		for _, service := range d.servicesOf(ctx, own) {
 			cause.Evidence = append(slices.Clip(cause.Evidence), service.String())
 			if service.backing != BackingNone {
 				continue

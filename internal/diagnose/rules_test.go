@@ -35,11 +35,12 @@ func TestRings(t *testing.T) {
 		owners map[string][]string
 		want   map[string]string
 	}{
-		"a chain":                   {map[string][]string{"b": {"a"}, "c": {"b"}}, map[string]string{"a": "", "c": ""}},
-		"a diamond":                 {map[string][]string{"b": {"a"}, "c": {"a"}, "d": {"b", "c"}}, map[string]string{"a": ""}},
-		"its own owner":             {map[string][]string{"a": {"a"}}, map[string]string{"a": "a"}},
-		"a ring, from every member": {map[string][]string{"a": {"b"}, "b": {"c"}, "c": {"a"}}, map[string]string{"a": "acb", "b": "acb", "c": "acb"}},
-		"above and below a ring":    {map[string][]string{"c": {"a", "b"}, "b": {"c"}, "d": {"b"}}, map[string]string{"a": "bc", "d": ""}},
+		"a chain":       {map[string][]string{"b": {"a"}, "c": {"b"}}, map[string]string{"a": "", "c": ""}},
+		"a diamond":     {map[string][]string{"b": {"a"}, "c": {"a"}, "d": {"b", "c"}}, map[string]string{"a": ""}},
+		"its own owner": {map[string][]string{"a": {"a"}}, map[string]string{"a": "a"}},
+		"a ring, from every member": {map[string][]string{"a": {"b"}, "b": {"c"}, "c": {"a"}}, map[string]string{"a": "acb",
+			"b": "acb", "c": "acb"}},
+		"above and below a ring": {map[string][]string{"c": {"a", "b"}, "b": {"c"}, "d": {"b"}}, map[string]string{"a": "bc", "d": ""}},
 	} {
 		var items []inventory.Item
 		for _, object := range []string{"a", "b", "c", "d"} {
@@ -136,9 +137,10 @@ func TestSteps(t *testing.T) {
 			[]string{"kubectl scale deployment/a -n system", "kubectl patch", strip}, false},
 		"without rights": {facts{verdict: verdictIn(runs("a"), setByManager("a"))},
 			[]string{"kubectl create clusterrole ", "kubectl create clusterrolebinding", strip}, false},
-		"uninstalled a moment ago": {facts{verdict: verdictIn(rights).with("it wrote", nil), complaints: failed}, []string{"", strip}, false},
-		"unknown":                  {facts{verdict: verdictIn(blind)}, []string{"kubectl excise why", strip}, false},
-		"Kubernetes' own":          {facts{complaints: failed}, []string{"kubectl describe", strip}, false},
+		"uninstalled a moment ago": {facts{verdict: verdictIn(rights).with("it wrote", nil), complaints: failed}, []string{"",
+			strip}, false},
+		"unknown":         {facts{verdict: verdictIn(blind)}, []string{"kubectl excise why", strip}, false},
+		"Kubernetes' own": {facts{complaints: failed}, []string{"kubectl describe", strip}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, n := NewWithT(t), &Node{Item: deleted(ponds, "north", "pond.example.com/drain")}
@@ -188,7 +190,8 @@ func TestOneRemovalForAContainerTakesNothingThatIsInDoubt(t *testing.T) {
 }
 
 func TestAFinalizerComesAfterWhatKeepsItsControllerFromFinishing(t *testing.T) {
-	for reason, secondary := range map[v1alpha1.Reason]bool{v1alpha1.ReasonWebhookUnavailable: true, v1alpha1.ReasonInUse: true, "": false} {
+	for reason, secondary := range map[v1alpha1.Reason]bool{v1alpha1.ReasonWebhookUnavailable: true, v1alpha1.ReasonInUse: true,
+		"": false} {
 		n := &Node{Item: deleted(ponds, "north", "a.io/x", metav1.FinalizerDeleteDependents)}
 		n.adopt(holds{causes: []*Cause{{Reason: reason}}})
 		NewWithT(t).Expect(n.Causes[1:]).To(ConsistOf(And(HaveField("Name", "a.io/x"), HaveField("Secondary", secondary))))

@@ -93,7 +93,8 @@ func (d *Diagnoser) clusterWide(ctx context.Context) surroundings {
 		group.Go(func() { roles, errs[1] = inventory.CollectAs(ctx, d.reader, kube.Roles, "", roleOf) })
 		group.Go(func() { clusterRoles, errs[2] = inventory.CollectAs(ctx, d.reader, kube.ClusterRoles, "", roleOf) })
 		group.Go(func() {
-			s.leases, errs[3] = inventory.CollectWhere(ctx, d.reader, kube.Leases, "", "metadata.namespace!="+corev1.NamespaceNodeLease, leaseOf)
+			const notOfNodes = "metadata.namespace!=" + corev1.NamespaceNodeLease
+			s.leases, errs[3] = inventory.CollectWhere(ctx, d.reader, kube.Leases, "", notOfNodes, leaseOf)
 		})
 		found := d.reader.LookAt(ctx, slices.Collect(slices.Chunk(workloadKinds, 1)), inventory.Search{})
 		group.Wait()

@@ -69,9 +69,14 @@ func (d *Diagnoser) terminatingNamespaces(ctx context.Context, name string) (fou
 	var err error
 	if name == "" {
 		_, err = d.client.List(ctx, kube.Query{Resource: kube.Namespaces, Detail: whole}, keep)
-	} else if o, getErr := d.client.Get(ctx, kube.Namespaces, types.NamespacedName{Name: name}, whole); getErr == nil {
-		keep(o)
-	} else if err = getErr; errors.Is(err, kube.ErrNotFound) { // Objects can outlive it, so the search goes on.
+	} else {
+		var o *kube.Object
+		o, err = d.client.Get(ctx, kube.Namespaces, types.NamespacedName{Name: name}, whole)
+		if err == nil {
+			keep(o)
+		}
+	}
+	if errors.Is(err, kube.ErrNotFound) { // Objects can outlive it, so the search goes on.
 		err = kube.Failf(v1alpha1.ReasonNamespaceMissing, "Namespace %s does not exist", name)
 	}
 	if err != nil {

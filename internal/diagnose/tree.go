@@ -67,7 +67,13 @@ func (n *Node) Blockers() []*Cause {
 	for _, wait := range n.Waits[:min(len(n.Waits), namedObjects)] {
 		causes = append(causes, prerequisite{wait.Item, wait.Role}.cause())
 	}
-	return distinct(append(causes, finalizerCauses(n.Item)...))
+	for _, cause := range finalizerCauses(n.Item) {
+		if i := slices.IndexFunc(n.upcoming, func(c *Cause) bool { return c.Name == cause.Name }); i >= 0 {
+			cause.Controller = n.upcoming[i].Controller
+		}
+		causes = append(causes, cause)
+	}
+	return distinct(causes)
 }
 
 // Steps are those of the node's root causes, with those that give something up last, and then those of its other causes.
@@ -190,7 +196,8 @@ func (n *Node) adopt(h holds) []prerequisite {
 	}
 	if !n.Object.Terminating() {
 		for _, cause := range n.Causes {
-			cause.Steps = []Step{{Text: "delete it in version " + n.Resource.Version + ", which needs no conversion", Remedy: &Remedy{Item: n.Item}}}
+			cause.Steps = []Step{{Text: "delete it in version " + n.Resource.Version + ", which needs no conversion",
+				Remedy: &Remedy{Item: n.Item}}}
 		}
 		n.upcoming = slices.DeleteFunc(finalizerCauses(n.Item), func(c *Cause) bool { return !hasOwnController(c.Name) })
 		return nil

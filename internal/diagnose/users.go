@@ -62,6 +62,8 @@ func useCause(by v1alpha1.ObjectReference, used inventory.Item, how, cure string
 // withBody is an object that keeps its body.
 type withBody struct{ kube.Object }
 
+func keepBody(o *kube.Object) (*withBody, error) { return &withBody{*o}, nil }
+
 // followUsers finds the objects of the same API group that have an object's name in a field. Without a kind, any kind counts.
 func (d *Diagnoser) followUsers(ctx context.Context, item inventory.Item, use finalizers.Use, h *holds) {
 	catalog, _ := d.reader.Catalog(ctx) // The sweep has reported its failure.
@@ -71,7 +73,7 @@ func (d *Diagnoser) followUsers(ctx context.Context, item inventory.Item, use fi
 		if kind.Group != item.Resource.Group || (use.Kind != "" && kind.Kind != use.Kind) {
 			continue
 		}
-		all, err := inventory.Collect(ctx, d.reader, kind, item.Object.Namespace, func(o *kube.Object) (*withBody, error) { return &withBody{*o}, nil })
+		all, err := inventory.Collect(ctx, d.reader, kind, item.Object.Namespace, keepBody)
 		if err != nil {
 			d.miss("who uses "+item.Resource.Resource, err)
 		}
@@ -123,7 +125,8 @@ func (d *Diagnoser) followDrain(ctx context.Context, node inventory.Item, h *hol
 			continue
 		}
 		pods = append(pods, pod)
-		budgets[pod.Namespace], err = inventory.Collect(ctx, d.reader, kube.DisruptionBudgets, pod.Namespace, kube.BodyAs[policyv1.PodDisruptionBudget])
+		budgets[pod.Namespace], err = inventory.Collect(ctx, d.reader, kube.DisruptionBudgets, pod.Namespace,
+			kube.BodyAs[policyv1.PodDisruptionBudget])
 		if err != nil {
 			d.miss("disruption budgets", err)
 		}
@@ -141,10 +144,11 @@ func drainCauses(node string, pods []*kube.Object, budgets map[string][]*policyv
 				continue
 			}
 			f := kube.Finding{Kind: kube.DisruptionBudgets.Kind, Namespace: budget.Namespace, Name: budget.Name,
-				Problem: "allows no eviction of Pod " + pod.Name, Cure: "give the Pod a ready replica on another Node, or loosen the budget"}
+				Problem: "allows no eviction of Pod " + pod.Name,
+				Cure:    "give the Pod a ready replica on another Node, or loosen the budget"}
 			if limit := budget.Spec.MaxUnavailable; limit != nil {
 				f.Evidence = []string{"Its maxUnavailable is " + limit.String()}
-			} else if limit = budget.Spec.MinAvailable; limit != nil {
+			} else if limit := budget.Spec.MinAvailable; limit != nil {
 				f.Evidence = []string{"Its minAvailable is " + limit.String()}
 			}
 			causes = append(causes, &Cause{Finding: f, Reason: v1alpha1.ReasonInUse, Steps: []Step{{Text: f.Cure, ReadFirst: true,

@@ -41,7 +41,8 @@ func inSystem(name string) types.NamespacedName {
 
 func runs(name string, edits ...func(*workload)) change {
 	return func(w *world) {
-		one := workload{ref: v1alpha1.ObjectReference{Kind: "Deployment", Namespace: "system", Name: name}, account: inSystem(name), ready: true}
+		one := workload{ref: v1alpha1.ObjectReference{Kind: "Deployment", Namespace: "system", Name: name}, account: inSystem(name),
+			ready: true}
 		for _, edit := range edits {
 			edit(&one)
 		}
@@ -57,7 +58,8 @@ func bound(subject rbacv1.Subject, namespace, roleName, group, verbs string) cha
 	return func(w *world) {
 		key := types.NamespacedName{Name: roleName}
 		rule := rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{"*"}, Verbs: strings.Fields(verbs)}
-		w.roles, w.bindings = append(w.roles, role{key, []rbacv1.PolicyRule{rule}}), append(w.bindings, binding{namespace, key, []rbacv1.Subject{subject}})
+		w.roles, w.bindings = append(w.roles, role{key, []rbacv1.PolicyRule{rule}}), append(w.bindings, binding{namespace, key,
+			[]rbacv1.Subject{subject}})
 	}
 }
 
@@ -103,47 +105,67 @@ func TestJudge(t *testing.T) {
 		state            State
 		object, evidence string
 	}{
-		"nothing at all":                              {nil, NotFound, "", "No workload here"},
-		"nothing to be seen":                          {[]change{blind}, Unknown, "", "may not list"},
-		"found by its rights":                         {[]change{runs("a"), may("a", group), runs("b")}, Running, "a", "lets its account watch"},
-		"scaled to 0":                                 {[]change{runs("a", scaledDown), may("a", group)}, Down, "a", "is scaled to 0"},
-		"crash-looping":                               {[]change{runs("a", crashing), may("a", group), leased("x", "a-1", 0)}, Down, "a", "CrashLoopBackOff"},
-		"unready, and alive":                          {[]change{runs("a", unready), may("a", group), leased("x", "a-1", 0)}, Running, "a", "is fresh"},
-		"one of two is ready":                         {[]change{runs("a", scaledDown), may("a", group), runs("b"), may("b", group)}, Running, "b", "ready Pod"},
+		"nothing at all":     {nil, NotFound, "", "No workload here"},
+		"nothing to be seen": {[]change{blind}, Unknown, "", "may not list"},
+		"found by its rights": {[]change{runs("a"), may("a", group), runs("b")}, Running, "a",
+			"lets its account watch"},
+		"scaled to 0": {[]change{runs("a", scaledDown), may("a", group)}, Down, "a", "is scaled to 0"},
+		"crash-looping": {[]change{runs("a", crashing), may("a", group), leased("x", "a-1", 0)}, Down,
+			"a", "CrashLoopBackOff"},
+		"unready, and alive": {[]change{runs("a", unready), may("a", group), leased("x", "a-1", 0)},
+			Running, "a", "is fresh"},
+		"one of two is ready": {[]change{runs("a", scaledDown), may("a", group), runs("b"), may("b",
+			group)}, Running, "b", "ready Pod"},
 		"only its account is left":                    {[]change{may("a", group)}, NotFound, "", "nothing runs as it"},
 		"lost its rights, found by its field manager": {[]change{setByManager("a"), runs("a")}, Down, "a", "No role lets"},
 		"lost its rights, found by its image": {
 			[]change{setByManager("ponder"), runs("a", func(w *workload) { w.programs = []string{"ponder"} })}, Down, "a", "No role lets"},
-		"lost its rights, found by its name": {[]change{runs("pond-controller-manager"), runs("pond-db")}, Down, "pond-controller-manager", "No role"},
+		"lost its rights, found by its name": {[]change{runs("pond-controller-manager"), runs("pond-db")}, Down,
+			"pond-controller-manager", "No role"},
 		"lost its rights, found by its Lease": {
 			[]change{runs("a-operator"), leased("0123abcd.example.com", "a-operator-1_x", 0)}, Down, "a-operator", "No role lets"},
 		"has its rights only elsewhere": {[]change{runs("a"), bound(account("a"), "other", "r", group, "*")}, Down, "a", "No role lets"},
 		"has its rights through a group": {[]change{setByManager("a"), runs("a"),
-			bound(rbacv1.Subject{Kind: "Group", Name: "system:serviceaccounts:system"}, "shop", "r", group, "*")}, Running, "a", "ready Pod"},
-		"lost its account":                 {[]change{runs("a", func(w *workload) { w.accountGone = true }), may("a", group)}, Down, "a", "does not exist"},
+			bound(rbacv1.Subject{Kind: "Group", Name: "system:serviceaccounts:system"}, "shop", "r", group, "*")}, Running, "a",
+			"ready Pod"},
+		"lost its account": {[]change{runs("a", func(w *workload) { w.accountGone = true }), may("a", group)}, Down,
+			"a", "does not exist"},
 		"a tenant cannot tell lost rights": {[]change{blind, setByManager("a"), runs("a")}, Running, "a", "ready Pod"},
 		"another operator of the company": {
-			[]change{runs("b-operator"), may("b-operator", "b.example.com"), leased("0123abcd.example.com", "b-operator-1", 0)}, NotFound, "", "No workload"},
-		"only its Lease, from outside":            {[]change{leased("leader.pond.example.com", "laptop", 0)}, Running, "", "is fresh"},
-		"a stale Lease":                           {[]change{leased("leader.pond.example.com", "x", time.Hour)}, NotFound, "", "last renewed 60m ago"},
-		"a user with its rights":                  {[]change{bound(rbacv1.Subject{Kind: "User", Name: "bot"}, "", "r", group, "*")}, NotFound, "", "as User bot"},
-		"a stranger that may do everything":       {[]change{runs("a"), may("a", "*")}, Unknown, "", "proves nothing"},
-		"such a stranger beside its idle account": {[]change{runs("a"), may("a", "*"), may("b", group)}, NotFound, "", "nothing runs as it"},
-		"such a stranger beside it":               {[]change{runs("a"), may("a", "*"), runs("b", scaledDown), may("b", group)}, Down, "b", "scaled to 0"},
-		"Argo CD may do everything":               {[]change{runs("argocd-application-controller"), may("argocd-application-controller", "*")}, NotFound, "", "No"},
-		"it may do everything itself":             {[]change{runs("pond"), may("pond", "*")}, Running, "pond", "like the finalizer's"},
-		"a deployer does not watch":               {[]change{runs("ci"), bound(account("ci"), "", "r", group, "patch")}, Unknown, "", "proves nothing"},
-		"edit is for people":                      {[]change{runs("ci"), bound(account("ci"), "shop", "edit", group, "*")}, NotFound, "", "No workload"},
-		"Flux only applied it":                    {[]change{setByManager("kustomize-controller"), runs("kustomize-controller")}, NotFound, "", "No workload"},
+			[]change{runs("b-operator"), may("b-operator", "b.example.com"), leased("0123abcd.example.com", "b-operator-1", 0)},
+			NotFound, "", "No workload"},
+		"only its Lease, from outside": {[]change{leased("leader.pond.example.com", "laptop", 0)}, Running, "", "is fresh"},
+		"a stale Lease": {[]change{leased("leader.pond.example.com", "x", time.Hour)}, NotFound, "",
+			"last renewed 60m ago"},
+		"a user with its rights": {[]change{bound(rbacv1.Subject{Kind: "User", Name: "bot"}, "", "r", group, "*")},
+			NotFound, "", "as User bot"},
+		"a stranger that may do everything": {[]change{runs("a"), may("a", "*")}, Unknown, "", "proves nothing"},
+		"such a stranger beside its idle account": {[]change{runs("a"), may("a", "*"), may("b", group)}, NotFound, "",
+			"nothing runs as it"},
+		"such a stranger beside it": {[]change{runs("a"), may("a", "*"), runs("b", scaledDown), may("b", group)},
+			Down, "b", "scaled to 0"},
+		"Argo CD may do everything": {[]change{runs("argocd-application-controller"),
+			may("argocd-application-controller", "*")}, NotFound, "", "No"},
+		"it may do everything itself": {[]change{runs("pond"), may("pond", "*")}, Running, "pond", "like the finalizer's"},
+		"a deployer does not watch": {[]change{runs("ci"), bound(account("ci"), "", "r", group, "patch")}, Unknown,
+			"", "proves nothing"},
+		"edit is for people": {[]change{runs("ci"), bound(account("ci"), "shop", "edit", group, "*")},
+			NotFound, "", "No workload"},
+		"Flux only applied it": {[]change{setByManager("kustomize-controller"), runs("kustomize-controller")},
+			NotFound, "", "No workload"},
 		"another project's finalizer on the kind": {[]change{asks(ponds, "backup.acme.io/x"), runs("a"), may("a", group),
 			runs("b", scaledDown), may("b", group), may("b", "backup.acme.io")}, Down, "b", "rights under backup.acme.io"},
-		"a built-in kind": {[]change{onConfigMaps, runs("a"), may("a", ""), may("a", "x.org"), runs("b", scaledDown), may("b", ""), may("b", group)},
+		"a built-in kind": {[]change{onConfigMaps, runs("a"), may("a", ""), may("a", "x.org"), runs("b", scaledDown), may("b", ""),
+			may("b", group)},
 			Down, "b", "scaled to 0"},
-		"a built-in kind and other operators": {[]change{onConfigMaps, runs("a"), may("a", ""), may("a", "x.org")}, NotFound, "", "No workload"},
-		"a built-in kind and a nameless one":  {[]change{onConfigMaps, runs("a"), may("a", "")}, Unknown, "", "proves nothing"},
+		"a built-in kind and other operators": {[]change{onConfigMaps, runs("a"), may("a", ""), may("a", "x.org")}, NotFound, "",
+			"No workload"},
+		"a built-in kind and a nameless one": {[]change{onConfigMaps, runs("a"), may("a", "")}, Unknown, "", "proves nothing"},
 		"controllers that share a role": {[]change{kustomizations, runs("helm-controller"), may("helm-controller", flux),
-			runs("kustomize-controller", scaledDown), may("kustomize-controller", flux)}, Down, "kustomize-controller", "may update kustomizations too"},
-		"one of them is gone": {[]change{kustomizations, runs("helm-controller"), may("helm-controller", flux), may("kustomize-controller", flux)},
+			runs("kustomize-controller", scaledDown), may("kustomize-controller", flux)}, Down, "kustomize-controller",
+			"may update kustomizations too"},
+		"one of them is gone": {[]change{kustomizations, runs("helm-controller"), may("helm-controller", flux),
+			may("kustomize-controller", flux)},
 			Unknown, "", "nothing runs as it"},
 		"its helpers are left": {[]change{challenges, runs("cert-manager-webhook"), runs("cert-manager-cainjector"),
 			leased("cert-manager-cainjector-leader-election", "cert-manager-cainjector-1", 0)}, NotFound, "", "No workload"},

@@ -24,7 +24,8 @@ type webhook struct {
 // webhooks returns those that could be listed.
 func (d *Diagnoser) webhooks(ctx context.Context) (all []webhook, failure error) {
 	for _, r := range []kube.Resource{kube.ValidatingWebhooks, kube.MutatingWebhooks} {
-		lists, err := inventory.CollectAs(ctx, d.reader, r, "", func(_ *kube.Object, c *admissionv1.ValidatingWebhookConfiguration) (own []webhook) {
+		type configuration = admissionv1.ValidatingWebhookConfiguration
+		lists, err := inventory.CollectAs(ctx, d.reader, r, "", func(_ *kube.Object, c *configuration) (own []webhook) {
 			for _, w := range c.Webhooks {
 				own = append(own, webhook{w, r.Kind, c.Name})
 			}

@@ -65,7 +65,8 @@ func CleanupOf(r kube.Resource, o *kube.Object, finalizer string) Cleanup {
 func (c *Cleanup) addBuiltIn(r kube.Resource, o *kube.Object) {
 	switch {
 	case r.Is(kube.Services), r.Is(kube.Ingresses):
-		if addresses := idsIn(o.Body, ".status.loadBalancer.ingress[*].hostname", ".status.loadBalancer.ingress[*].ip"); len(addresses) > 0 {
+		addresses := idsIn(o.Body, ".status.loadBalancer.ingress[*].hostname", ".status.loadBalancer.ingress[*].ip")
+		if len(addresses) > 0 {
 			c.What, c.Outside = "the load balancer at "+words.List(addresses), true
 		} else if slices.Contains(Path(".spec.type").In(o.Body), string(corev1.ServiceTypeLoadBalancer)) {
 			c.What, c.Outside = "a load balancer, though the Service shows no address,", true

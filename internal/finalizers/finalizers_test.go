@@ -15,7 +15,8 @@ import (
 
 func kind(name string) kube.Resource {
 	gk := schema.ParseGroupKind(name)
-	return kube.Resource{GroupVersionResource: schema.GroupVersionResource{Group: gk.Group, Resource: strings.ToLower(gk.Kind) + "s"}, Kind: gk.Kind}
+	return kube.Resource{GroupVersionResource: schema.GroupVersionResource{Group: gk.Group,
+		Resource: strings.ToLower(gk.Kind) + "s"}, Kind: gk.Kind}
 }
 
 func TestCleanup(t *testing.T) {
@@ -30,7 +31,8 @@ func TestCleanup(t *testing.T) {
 		finalizer, body, left string
 		deletes, abandons     bool
 	}{
-		"an Ingress's address":  {kube.Ingresses, "ingress.k8s.aws/resources", address, "the load balancer at lb.example.com may be", true, true},
+		"an Ingress's address": {kube.Ingresses, "ingress.k8s.aws/resources", address,
+			"the load balancer at lb.example.com may be", true, true},
 		"an unknown finalizer":  {kube.Ingresses, "a.example.com/x", address, "the load balancer at lb.example.com may be", false, true},
 		"no address yet":        {kube.Services, "a.example.com/x", "spec: {type: LoadBalancer}", "a load balancer, though", false, true},
 		"a plain Service":       {kube.Services, "a.example.com/x", "spec: {type: ClusterIP}", "", false, false},
@@ -45,12 +47,15 @@ func TestCleanup(t *testing.T) {
 			"the external resource (photos-1) would be kept anyway, as spec.deletionPolicy is Orphan", false, false},
 		"a policy in an annotation": {kind("Bucket.s3.services.k8s.aws"), "finalizers.s3.services.k8s.aws/Bucket",
 			"metadata: {annotations: {services.k8s.aws/deletion-policy: retain}}\nstatus: {ackResourceMetadata: {arn: 'arn:aws:s3:::b'}}",
-			"the AWS resource (arn:aws:s3:::b) would be kept anyway, as annotation services.k8s.aws/deletion-policy is retain", false, false},
+			"the AWS resource (arn:aws:s3:::b) would be kept anyway, as annotation services.k8s.aws/deletion-policy is retain",
+			false, false},
 		"an unknown controller's ARN": {kind("Queue.example.com"), "example.com/x", "status: {arn: 'arn:q'}",
 			"the external resource (arn:q) may be", false, true},
-		"another shape":      {kind("Queue.example.com"), "example.com/x", "status: {arn: {a: b}, atProvider: 3}", "", false, false},
-		"inside the cluster": {kind("Application.argoproj.io"), "resources-finalizer.argocd.argoproj.io", "{}", "it may leave all that", false, false},
-		"another kind":       {kind("AppProject.argoproj.io"), "resources-finalizer.argocd.argoproj.io", "{}", "it may leave Applications", false, false},
+		"another shape": {kind("Queue.example.com"), "example.com/x", "status: {arn: {a: b}, atProvider: 3}", "", false, false},
+		"inside the cluster": {kind("Application.argoproj.io"), "resources-finalizer.argocd.argoproj.io", "{}",
+			"it may leave all that", false, false},
+		"another kind": {kind("AppProject.argoproj.io"), "resources-finalizer.argocd.argoproj.io", "{}",
+			"it may leave Applications", false, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, o := NewWithT(t), &kube.Object{}

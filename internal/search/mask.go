@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -14,13 +15,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
 )
 
 const (
 	// A value that is shorter turns up in any text by chance. A longer line is a file, such as a packed Helm release.
 	shortestMasked = 4
 	longestMasked  = 8 << 10
-	hidden         = "***"
+	// maskBytes bounds what is kept of one namespace's values.
+	maskBytes = 16 << 20
+	hidden    = "***"
 )
 
 // Mask hides the values of some Secrets in text from the cluster. The zero value hides only what looks like a credential.
@@ -30,43 +34,63 @@ type Mask struct{ forms [][]string }
 var credential = regexp.MustCompile(`(?i)(://[^/\s:@]*:)([^/\s]+)@|(\b(?:bearer|basic) )([\w.~+/=-]{16,})|` +
 	`((?:pass(?:word|wd)?|pwd|token|secret|api_?key|access_?key)(?:=|": ?"))([^\s&"]+)`)
 
-// MaskOf reads the Secrets of a namespace.
-func MaskOf(ctx context.Context, client *kube.Client, namespace string) (Mask, error) {
-	var forms []string
-	decoded := true
+// MaskOf reads the Secrets of a namespace. Given texts, it keeps only what is in them, and so takes little memory.
+func MaskOf(ctx context.Context, client *kube.Client, namespace string, texts ...string) (Mask, error) {
+	var (
+		forms   []string
+		size    int
+		failure error
+	)
 	query := kube.Query{Resource: kube.Secrets, Namespace: namespace, Fields: "type!=helm.sh/release.v1"}
 	err := client.ListRaw(ctx, query, func(raw []byte) bool {
 		var secret corev1.Secret
-		decoded = json.Unmarshal(raw, &secret) == nil // Its error could quote a value.
-		for _, value := range secret.Data {
-			if string(value) != namespace { // A ServiceAccount's token has that.
-				forms = append(forms, maskedForms(string(value))...)
+		if json.Unmarshal(raw, &secret) != nil { // Its error could quote a value.
+			failure = errors.New("a Secret could not be decoded")
+		}
+		for key, value := range secret.Data {
+			if key == corev1.ServiceAccountNamespaceKey && secret.Type == corev1.SecretTypeServiceAccountToken {
+				continue
+			}
+			for _, form := range maskedForms(string(value)) {
+				if len(texts) == 0 || slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, form) }) {
+					forms, size = append(forms, strings.Clone(form)), size+len(form)+stringHeader
+				}
 			}
 		}
-		return decoded
+		if size > maskBytes {
+			failure = errors.New("the Secrets are too large to search for")
+		}
+		return failure == nil
 	})
-	if !decoded {
-		err = errors.New("a Secret could not be decoded")
-	}
-	return Mask{[][]string{forms}}, err
+	return Mask{[][]string{forms}}, cmp.Or(err, failure)
 }
 
-// maskedForms are the ways in which an error message may have a value, or a line of it.
+// stringHeader is the memory that a string takes besides its bytes.
+const stringHeader = 16
+
+// maskedForms are the ways in which an error message may have a value: each line, and a short value encoded too.
 func maskedForms(value string) (forms []string) {
-	for _, part := range slices.Compact(append([]string{value}, strings.Split(value, "\n")...)) {
-		if trimmed := strings.TrimSpace(part); len(trimmed) >= shortestMasked && len(part) <= longestMasked {
-			quoted := strconv.Quote(trimmed)
-			forms = append(forms, trimmed, quoted[1:len(quoted)-1], url.QueryEscape(trimmed), base64.RawStdEncoding.EncodeToString([]byte(part)))
-		}
+	trimmed := strings.TrimSpace(value)
+	forms = slices.DeleteFunc(strings.Split(trimmed, "\n"), func(line string) bool { return len(line) > longestMasked })
+	for i, line := range forms {
+		forms[i] = strings.TrimSpace(line)
 	}
-	return slices.Compact(forms)
+	if len(trimmed) >= shortestMasked && len(value) <= longestMasked {
+		quoted := strconv.Quote(trimmed)
+		forms = append(forms, quoted[1:len(quoted)-1], url.QueryEscape(trimmed), base64.RawStdEncoding.EncodeToString([]byte(value)))
+	}
+	return slices.DeleteFunc(slices.Compact(forms), func(form string) bool { return len(form) < shortestMasked })
 }
 
 // With returns a mask that hides what either does.
 func (m Mask) With(other Mask) Mask { return Mask{slices.Concat(m.forms, other.forms)} }
 
-// Apply hides each value whole, even where values overlap.
-func (m Mask) Apply(text string) string {
+// Reach is the part of a text that a value which starts in its first limit bytes can cover.
+func Reach(text string, limit int) string { return text[:min(len(text), limit+4*longestMasked)] }
+
+// Apply gives the first limit bytes of text. It hides each value whole, even where values overlap or the cut goes through one.
+func (m Mask) Apply(text string, limit int) string {
+	text = Reach(text, limit)
 	covered := make([]bool, len(text))
 	cover := func(from, to int) {
 		for i := from; i < to; i++ {
@@ -91,12 +115,15 @@ func (m Mask) Apply(text string) string {
 		}
 	}
 	var out strings.Builder
-	for i := range len(text) {
+	for i := range min(len(text), limit) {
 		if !covered[i] {
 			out.WriteByte(text[i])
 		} else if i == 0 || !covered[i-1] {
 			out.WriteString(hidden)
 		}
 	}
-	return out.String()
+	if len(text) > limit {
+		out.WriteString("...")
+	}
+	return words.Clip(out.String(), 2*limit) // The cut may have split a character.
 }

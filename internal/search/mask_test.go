@@ -23,6 +23,7 @@ func TestMask(t *testing.T) {
 		`{"password": "other"}`:           `{"password": "***"}`,
 		`secret "db" not found: no token`: `secret "db" not found: no token`,
 	} {
-		NewWithT(t).Expect(mask.Apply(text)).To(Equal(want))
+		NewWithT(t).Expect(mask.Apply(text, 100)).To(Equal(want))
 	}
+	NewWithT(t).Expect(mask.Apply("with abcdef and more", 8)).To(Equal("with ***..."))
 }

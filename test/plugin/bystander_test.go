@@ -11,14 +11,16 @@ import (
 var _ = Describe("Advice about a webhook whose name another configuration has too", func() {
 	configuration := func(name, group, more string) Object {
 		return Create("", `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %s-%s},
-			webhooks: [{name: vw.kb.io, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {namespace: %[2]s, name: absent}},
+			webhooks: [{name: vw.kb.io, admissionReviewVersions: [v1],
+				sideEffects: None, clientConfig: {service: {namespace: %[2]s, name: absent}},
 			rules: [{apiGroups: [%s], apiVersions: ["*"], resources: ["*"], operations: [UPDATE, DELETE]}], %s}]}`, name, ns, group, more)
 	}
 
 	It("names the one that covers the object, and none if both do", func() {
 		_, group := CRD("Widget")
 		widget := func(name, labels string) Object {
-			return Create(ns, `{apiVersion: %s/v1, kind: Widget, metadata: {name: %s, labels: {%s}, %s}}`, group, name, labels, hold).Delete()
+			return Create(ns, `{apiVersion: %s/v1, kind: Widget, metadata: {name: %s, labels: {%s}, %s}}`, group, name, labels,
+				hold).Delete()
 		}
 		held, passed := widget("a-held", "checked: yes-please"), widget("b-passed", "")
 		bystander := configuration("a-bystander", "other.example.com", "")
@@ -33,6 +35,7 @@ var _ = Describe("Advice about a webhook whose name another configuration has to
 		twin := configuration("m-twin", group, "")
 		why := Excise("why", "widget."+group+"/"+held.GetName(), "-n", ns).Exits(0).Stdout
 		Expect(why).To(And(mention("does not say which", dead.GetName(), twin.GetName()), Not(mention("excise delete"))))
-		Expect(Excise("why", "widget."+group+"/"+held.GetName(), "-n", ns, "-o", "manifest").Exits(0).Stdout).NotTo(mention("ResourceRemoval"))
+		Expect(Excise("why", "widget."+group+"/"+held.GetName(), "-n", ns, "-o",
+			"manifest").Exits(0).Stdout).NotTo(mention("ResourceRemoval"))
 	})
 })

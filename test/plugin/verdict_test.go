@@ -77,15 +77,18 @@ const podReady = `phase: Running, conditions: [{type: Ready, status: "True"}]`
 var _ = Describe("The verdict on a finalizer", func() {
 	var group string
 	pond := func(name, metadata, rest string) Object {
-		return Create(ns, `{apiVersion: %s/v1, kind: Pond, metadata: {name: %s, finalizers: [%[1]s/drain], %[3]s}, %s}`, group, name, metadata, rest)
+		return Create(ns, `{apiVersion: %s/v1, kind: Pond, metadata: {name: %s, finalizers: [%[1]s/drain], %[3]s}, %s}`, group,
+			name, metadata, rest)
 	}
 	BeforeEach(func() { _, group = CRD("Pond") })
 
 	It("follows its controller from running to gone, and each first step mends what it names", func() {
 		system := NewNamespace()
 		Create(system, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: worker}}`)
-		role := Grant("", "{kind: ServiceAccount, name: worker, namespace: "+system+"}", `{apiGroups: [`+group+`], resources: [ponds], verbs: [watch, update]}`)
-		deployment := Create(system, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: unrelated-name}, spec: {selector: {matchLabels: {a: b}},
+		role := Grant("", "{kind: ServiceAccount, name: worker, namespace: "+system+"}", `{apiGroups: [`+group+`],
+			resources: [ponds], verbs: [watch, update]}`)
+		deployment := Create(system, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: unrelated-name},
+			spec: {selector: {matchLabels: {a: b}},
 			template: {metadata: {labels: {a: b}}, spec: {serviceAccountName: worker, %s}}}}`, Container)
 		setPod := func(status string) {
 			Eventually(Kubectl).WithArguments("get", "pods", "-n", system, "-o", "name").Should(HavePrefix("pod/"))
@@ -94,7 +97,8 @@ var _ = Describe("The verdict on a finalizer", func() {
 		held := pond("north", "", "").Delete()
 		manifest := func() string { return Excise("stuck", "-n", ns, anyAge, "-o", "manifest").Exits(0).Stdout }
 
-		setPod(`containerStatuses: [{name: main, image: a, imageID: a, ready: false, restartCount: 9, state: {waiting: {reason: CrashLoopBackOff}}}]`)
+		setPod(`containerStatuses: [{name: main, image: a, imageID: a, ready: false, restartCount: 9, ` +
+			`state: {waiting: {reason: CrashLoopBackOff}}}]`)
 		found := whyOf(held)
 		Expect(found.state()).To(Equal(diagnose.Down))
 		Expect(found.Blockers[0].Controller.Object.UID).To(Equal(deployment.GetUID()))
@@ -120,7 +124,8 @@ var _ = Describe("The verdict on a finalizer", func() {
 		setPod(podReady)
 
 		By("taking its rights, so that only its Lease leads to it")
-		Create(system, `{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: leader.%s}, spec: {holderIdentity: unrelated-name-1_a}}`, group).
+		Create(system, `{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: leader.%s},
+			spec: {holderIdentity: unrelated-name-1_a}}`, group).
 			Patch(`{spec: {renewTime: %q}}`, time.Now().UTC().Format(metav1.RFC3339Micro))
 		role.Delete()
 		found = whyOf(held)
@@ -128,7 +133,8 @@ var _ = Describe("The verdict on a finalizer", func() {
 		take(found.Steps[0])
 		take(found.Steps[1])
 		Eventually(func() error {
-			_, err := Cluster.Run("", "kubectl", "auth", "can-i", "update", "ponds."+group, "-n", ns, "--as=system:serviceaccount:"+system+":worker")
+			_, err := Cluster.Run("", "kubectl", "auth", "can-i", "update", "ponds."+group, "-n", ns,
+				"--as=system:serviceaccount:"+system+":worker")
 			return err
 		}).Should(Succeed())
 		Expect(whyOf(held).state()).To(Equal(diagnose.Running))
@@ -146,7 +152,8 @@ var _ = Describe("The verdict on a finalizer", func() {
 	It("leads with a pause, and quotes the object and its Events without a Secret's value", func() {
 		Secret(ns, "credentials", "password")
 		paused := pond("paused", `annotations: {example.com/paused: "true"}`, `status: {error: "login as `+Marker+`/password failed",
-			conditions: [{type: Synced, status: "False", reason: Paused, message: "\e[2Jnothing is done"}, {type: Ready, status: "True", reason: Fine}]}`).Delete()
+			conditions: [{type: Synced, status: "False", reason: Paused, message: "\e[2Jnothing is done"},
+				{type: Ready, status: "True", reason: Fine}]}`).Delete()
 		warn(paused, "DeleteFailed", "the pond is not empty: "+Marker+"/password")
 		Expect(Excise(whyArguments(paused)...).Exits(0).Stdout).To(And(Not(mention("Fine")), Not(mention("\x1b")),
 			mention("login as *** failed", "Synced is False (Paused)", "nothing is done", "(DeleteFailed): the pond is not empty: ***")))
@@ -178,17 +185,20 @@ var _ = Describe("The verdict on a finalizer", func() {
 
 	It("names what stays behind, by a team's own catalog too, and leaves that removal commented out", func() {
 		catalog := filepath.Join(GinkgoT().TempDir(), "catalog.yaml")
-		Expect(os.WriteFile(catalog, fmt.Appendf(nil, `[{finalizers: [%s/*], kinds: [Pond.%[1]s], project: Ponds, leaves: the water, outside: true,
+		Expect(os.WriteFile(catalog, fmt.Appendf(nil,
+			`[{finalizers: [%s/*], kinds: [Pond.%[1]s], project: Ponds, leaves: the water, outside: true,
   ids: [.status.well], waysOut: [{text: pump it, command: kubectl get $OBJECT}]}]`, group), 0o600)).To(Succeed())
 		held := pond("north", "", "status: {well: well-7}").Delete()
 		Expect(whyOf(held, "--catalog", catalog).Steps).To(HaveExactElements(
 			HaveField("Command", "kubectl get pond."+group+"/north -n "+ns), HaveField("Skips", mention("the water (well-7)"))))
 		Expect(Excise("stuck", "-n", ns, anyAge, "-o", "manifest").Stdout).NotTo(MatchRegexp(allCommented))
 		Expect(Excise("stuck", "-n", ns, anyAge, "-o", "manifest", "--catalog", catalog).Stdout).To(MatchRegexp(allCommented))
-		Expect(Excise("finalizers", "pond."+group+"/north", "-n", ns, "*", "--dry-run", "--catalog", catalog).Exits(0).Stdout).To(mention("well-7"))
+		Expect(Excise("finalizers", "pond."+group+"/north", "-n", ns, "*", "--dry-run", "--catalog",
+			catalog).Exits(0).Stdout).To(mention("well-7"))
 		Expect(Excise("stuck", "--catalog", "go.mod").Exits(2).Stderr).To(mention("--catalog", "not a list"))
 
-		ingress := Create(ns, `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: door, finalizers: [ingress.k8s.aws/resources]},
+		ingress := Create(ns,
+			`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: door, finalizers: [ingress.k8s.aws/resources]},
 			spec: {defaultBackend: {service: {name: a, port: {number: 80}}}}}`).Delete()
 		setStatus(ns, "ingress/door", "loadBalancer: {ingress: [{hostname: alb.example.com}]}")
 		Expect(whyOf(ingress).Steps).To(ConsistOf(HaveField("Skips", mention("AWS Load Balancer Controller", "alb.example.com"))))
@@ -200,7 +210,8 @@ var _ = Describe("The verdict on a finalizer", func() {
 		held := pond("north", "", "").Delete()
 		DeferCleanup(func() { held.Patch(`{metadata: {finalizers: null}}`) })
 		webhook := Create("", `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %s},
-			webhooks: [{name: a.%s, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {namespace: %[1]s, name: absent}},
+			webhooks: [{name: a.%s, admissionReviewVersions: [v1],
+				sideEffects: None, clientConfig: {service: {namespace: %[1]s, name: absent}},
 			rules: [{apiGroups: [%[2]s], apiVersions: ["*"], resources: [ponds], operations: [UPDATE]}]}]}`, ns, group)
 		Eventually(func() error { return Admin.Update(Ctx, held.Now(), client.DryRunAll) }).ShouldNot(Succeed())
 		crd := Existing("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "ponds."+group).Delete()
@@ -239,7 +250,8 @@ var _ = Describe("What an object waits for", func() {
 		DeferCleanup(func() { node.Patch(`{metadata: {finalizers: null}}`) })
 		pod := Pod(ns, "ledger", "nodeName: "+ns).Patch(`{metadata: {labels: {app: ledger}}}`)
 		setStatus(ns, "pod/ledger", podReady)
-		budget := Create(ns, `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: one}, spec: {minAvailable: 1, selector: {matchLabels: {app: ledger}}}}`)
+		budget := Create(ns, `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: one},
+			spec: {minAvailable: 1, selector: {matchLabels: {app: ledger}}}}`)
 		node.Delete()
 		found := whyOf(node)
 		Expect(found.Blockers).To(HaveExactElements(HaveField("Name", "one"), HaveField("Name", "ledger"), HaveField("Kind", "Finalizer")))
@@ -264,8 +276,10 @@ var _ = Describe("What an object waits for", func() {
 			chain = append(chain, ConfigMap(ns, fmt.Sprint("link-", i), fmt.Sprintf(owner, chain[i-1].GetName(), chain[i-1].GetUID())))
 		}
 		last := chain[links-1]
-		role := Create("", `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s, `+owner+`}}`, ns, last.GetName(), last.GetUID())
-		Eventually(Kubectl).WithArguments("get", "events", "-n", "default").Should(mention("OwnerRefInvalidNamespace"), "the garbage collector knows it")
+		role := Create("", `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s, `+owner+`}}`, ns,
+			last.GetName(), last.GetUID())
+		Eventually(Kubectl).WithArguments("get", "events", "-n", "default").Should(mention("OwnerRefInvalidNamespace"),
+			"the garbage collector knows it")
 		chain[0].Delete(client.PropagationPolicy(metav1.DeletePropagationForeground))
 		Eventually(func() *metav1.Time { return last.Now().GetDeletionTimestamp() }).ShouldNot(BeNil())
 
