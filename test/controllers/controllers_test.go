@@ -110,6 +110,17 @@ var _ = DescribeTableSubtree("With", func(p product) {
 		p.clear(before)
 	})
 
+	It("deleting a namespace lets the controller finish first, wherever it runs", func() {
+		p.install()
+		for _, namespace := range []string{NewNamespace(), p.namespace} {
+			finalized, managed := p.used(namespace)
+			Excise("delete", "namespace/"+namespace, "--yes", "--timeout=45s").Exits(0)
+			Expect([]Object{finalized, Namespace(namespace)}).To(HaveEach(HaveField("Exists()", false)))
+			Expect(managed.Exists()).To(BeFalse(), "the controller has done its cleanup")
+		}
+		p.clear(before)
+	})
+
 	It("the steps that leftovers gives for a running operator uninstall it with all of its cleanup", func() {
 		p.install()
 		tenant := NewNamespace()
