@@ -32,6 +32,7 @@ var groups = []struct {
 	{"history", (*rig).historyCost},
 	{"restore", (*rig).restoreMemory},
 	{"stuck", (*rig).findStuck},
+	{"find-value", (*rig).findValue},
 	{"why", (*rig).explainOne},
 	{"chain", (*rig).explainChain},
 	{"latency", (*rig).latency},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,6 +29,28 @@ func resolveType(ctx context.Context, client *kube.Client, typed string) (kube.R
 		return kube.Resource{}, err
 	}
 	return served.Versions[0], nil
+}
+
+// resolveTypes returns each kind once that a list of TYPEs names. As in kubectl, one may be a category, such as all.
+func resolveTypes(catalog kube.Catalog, typed []string) (kinds []kube.Served, err error) {
+	for _, name := range typed {
+		named := catalog.Category(name)
+		served, err := catalog.Lookup(name)
+		switch {
+		case err == nil:
+			named = []kube.Served{served}
+		case !kube.Failed(err, v1alpha1.ReasonUnknownKind):
+			return nil, err
+		case len(named) == 0:
+			return nil, usageError{err}
+		}
+		for _, kind := range named {
+			if !slices.ContainsFunc(kinds, func(known kube.Served) bool { return known.Versions[0].Is(kind.Versions[0]) }) {
+				kinds = append(kinds, kind)
+			}
+		}
+	}
+	return kinds, nil
 }
 
 // splitObject reads "TYPE/NAME" or "TYPE NAME", and nothing more.

@@ -1,32 +1,59 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/needle"
 	"excise.dev/excise/internal/search"
+	"excise.dev/excise/internal/usage"
 	"excise.dev/excise/internal/words"
 )
+
+// searchMemory is what Go's heap is kept under. What a search holds is well below it, but it makes garbage fast.
+const searchMemory = 72 << 20
 
 type findValueOptions struct {
 	lookOptions
 	allNamespaces bool
 	from          string
+	kinds         []string
 }
 
-// holder is an object in which the value stands.
-type holder struct {
-	search.Sighting
-	resource kube.Resource
+// valueCopy is an item of the report.
+type valueCopy struct {
+	finding
+	// UsedBy need a restart once the value is rotated.
+	UsedBy []valueUser `json:"usedBy,omitempty"`
+	// Steps are for the places that no removal can mend.
+	Steps []toDo `json:"steps,omitempty"`
+}
+
+type valueUser struct {
+	Object v1alpha1.ObjectReference `json:"object"`
+	How    string                   `json:"how"`
+}
+
+type toDo struct {
+	Text    string `json:"text"`
+	Command string `json:"command,omitempty"`
+}
+
+func (t toDo) String() string {
+	if t.Command == "" {
+		return t.Text
+	}
+	return t.Text + ": " + t.Command
 }
 
 func (p *plugin) findValueCommand() *cobra.Command {
@@ -34,9 +61,10 @@ func (p *plugin) findValueCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "find-value [-A] [--from SECRET:KEY]",
 		GroupID: groupFind,
-		Short:   "Find the copies of a secret value in Secrets and ConfigMaps",
-		Long: `Find where a value stands in Secrets and ConfigMaps: under any key, as part of a longer
-value, base64-encoded, in an annotation or a label, and in Helm's release history.
+		Short:   "Find the copies of a secret value, in every kind",
+		Long: `Find where a value stands in any object: whole or as part of a longer text, quoted,
+indented, in base64, and in Helm's release history. Without -A it searches the
+objects of one namespace.
 
 The value is read from standard input or from a Secret's key, and is compared on this
 machine. It is sent nowhere and never printed.`,
@@ -63,7 +91,8 @@ machine. It is sent nowhere and never printed.`,
 		return errors.New("a flag is unknown or has a wrong value; it is not repeated here, in case it is the secret")
 	})
 	addAllNamespacesFlag(cmd, &o.allNamespaces)
-	cmd.Flags().StringVar(&o.from, "from", "", "Take the value from SECRET:KEY, in the current namespace")
+	cmd.Flags().StringVar(&o.from, "from", "", "Take the value from SECRET:KEY, in the current context and namespace")
+	cmd.Flags().StringSliceVar(&o.kinds, "kinds", nil, "Search only these `types`, such as secrets,configmaps")
 	completeFlag(cmd, "from", p.completeSecretAndKey)
 	addLookFlags(cmd, &o.lookOptions)
 	p.addFleetFlags(cmd, &o.lookOptions)
@@ -71,49 +100,94 @@ machine. It is sent nowhere and never printed.`,
 }
 
 func (p *plugin) findValue(cmd *cobra.Command, o findValueOptions) error {
-	client, err := p.client(cmd)
+	value, err := p.readNeedle(cmd, o.from)
 	if err != nil {
 		return err
 	}
-	value, err := p.readNeedle(cmd, client, o.from)
-	if err != nil {
-		return err
-	}
-	return look(p, cmd, o.lookOptions, func(c *cluster) (report[finding], error) { return p.search(cmd, c, value, o) })
+	p.out.redact, p.log.redact = value.Redact, value.Redact
+	debug.SetMemoryLimit(min(searchMemory, debug.SetMemoryLimit(-1)))
+	searcher := search.New(value)
+	return look(p, cmd, o.lookOptions, func(c *cluster) (r report[valueCopy], err error) {
+		client, err := c.client(cmd)
+		if err != nil {
+			return r, err
+		}
+		namespace, err := c.namespace(o.allNamespaces)
+		if err != nil {
+			return r, err
+		}
+		reader := inventory.NewInteractive(client)
+		kinds, gaps, err := kindsToSearch(cmd.Context(), reader, namespace, o.kinds)
+		if err != nil {
+			return r, err
+		}
+		found := searcher.Find(cmd.Context(), client, kinds, namespace)
+		r = newReport[valueCopy](nil, append(found.Gaps, gaps...))
+		r.namespace = namespace
+		checker := usage.New(reader, nil)
+		for _, s := range found.Sightings {
+			addSighting(cmd.Context(), &r, c, checker, holder{Sighting: s, needle: value})
+		}
+		r.print = func() { p.printCopies(r.Items, found.Searched, namespace) }
+		return r, nil
+	})
 }
 
-func (p *plugin) search(cmd *cobra.Command, c *cluster, value needle.Needle, o findValueOptions) (report[finding], error) {
-	found := newReport[finding](nil, nil)
-	client, err := c.client(cmd)
+// kindsToSearch returns the kinds that are named or else all, with a gap for each API whose kinds are unknown.
+func kindsToSearch(
+	ctx context.Context, reader *inventory.Reader, namespace string, named []string,
+) (kinds []kube.Served, gaps []inventory.Gap, err error) {
+	catalog, err := reader.Catalog(ctx)
 	if err != nil {
-		return found, err
+		return nil, nil, err
 	}
-	found.namespace, err = c.namespace(o.allNamespaces)
-	if err != nil {
-		return found, err
+	if len(named) > 0 {
+		kinds, err = resolveTypes(catalog, named)
+		return kinds, nil, err
 	}
-	for _, r := range []kube.Resource{kube.Secrets, kube.ConfigMaps} {
-		err := search.FindValue(cmd.Context(), client, value, r, found.namespace, func(s search.Sighting) {
-			if h := (holder{s, r}); s.Found() {
-				found.Items, found.steps = append(found.Items, finding{c.label, h.ref(), h.places()}), append(found.steps, h.steps()...)
-			}
-			if s.Backup != "" {
-				found.addUnseen(fmt.Sprintf("%s, a part of a backup; to delete that: kubectl delete removalbackup -n %s %s",
-					r.Ref(s.Object), s.Object.Namespace, shellQuote(s.Backup)))
-			}
-			if s.CutShort {
-				found.addUnseen(fmt.Sprintf("part of %s, which unpacks to more than %d MiB", r.Ref(s.Object), search.MaxUnpacked>>20))
-			}
-		})
-		if err != nil {
-			found.addUnseen(r.Resource + ": " + err.Error())
+	for _, gv := range catalog.Unavailable {
+		gaps = append(gaps, inventory.GapOf(fmt.Errorf("the kinds of %s, as APIService %s is unavailable", gv, kube.APIServiceName(gv))))
+	}
+	return search.Listable(catalog, namespace), gaps, nil
+}
+
+func addSighting(ctx context.Context, r *report[valueCopy], c *cluster, checker *usage.Checker, h holder) {
+	if h.Backup != "" {
+		command := fmt.Sprintf("kubectl delete removalbackup -n %s %s", h.Object.Namespace, shellQuote(h.Backup))
+		r.addUnseen(fmt.Sprintf("%s, a part of a backup; to delete that: %s", h.ref(), c.command(command)))
+	}
+	if h.CutShort {
+		r.addUnseen(fmt.Sprintf("part of %s, which unpacks to more than %d MiB", h.ref(), search.MaxUnpacked>>20))
+	}
+	if len(h.Places) == 0 {
+		return
+	}
+	if keys := h.Keys(); len(keys) > 0 && h.release() == "" {
+		used := checker.UsesOf(ctx, *h.Resource, h.Object, usage.Scope{Strict: true})
+		h.uses = slices.DeleteFunc(used.Uses, func(use usage.Use) bool { return use.Key != "" && !slices.Contains(keys, use.Key) })
+		var kinds []string
+		for _, gap := range used.Unchecked {
+			kinds = append(kinds, gap.Name)
+		}
+		h.unchecked = !used.KnowsUsersOfKeys()
+		if len(kinds) > 0 {
+			r.addUnseen("whether " + words.List(kinds) + " use the copies in namespace " + h.Object.Namespace + ": they could not be listed")
 		}
 	}
-	found.print = func() { p.printFindings(found.Items) }
-	return found, nil
+	item := valueCopy{finding: finding{Context: c.label, Target: h.ref(), Places: h.describe(h.Places)}}
+	for _, use := range h.uses {
+		item.UsedBy = append(item.UsedBy, valueUser{redactRef(h.needle, use.By), h.needle.Redact(use.How)})
+	}
+	for _, f := range h.fixes() {
+		r.steps = append(r.steps, h.step(c, f))
+		if f.removal == nil {
+			item.Steps = append(item.Steps, toDo{h.needle.Redact(f.advice), h.needle.Redact(c.command(f.command))})
+		}
+	}
+	r.Items = append(r.Items, item)
 }
 
-func (p *plugin) readNeedle(cmd *cobra.Command, client *kube.Client, from string) (needle.Needle, error) {
+func (p *plugin) readNeedle(cmd *cobra.Command, from string) (needle.Needle, error) {
 	if from == "" {
 		value, err := p.readSecretly(cmd.Context(), "Value to find (not shown): ", needle.MaxBytes+int64(len("\r\n"))+1)
 		if err != nil {
@@ -130,6 +204,10 @@ func (p *plugin) readNeedle(cmd *cobra.Command, client *kube.Client, from string
 		return needle.Needle{}, usagef("--from takes SECRET:KEY, such as db:password")
 	}
 	namespace, err := p.namespace(false)
+	if err != nil {
+		return needle.Needle{}, err
+	}
+	client, err := p.client(cmd)
 	if err != nil {
 		return needle.Needle{}, err
 	}
@@ -175,85 +253,25 @@ func (p *plugin) keysOf(cmd *cobra.Command, query kube.Query) (keys []string) {
 	return keys
 }
 
-func (p *plugin) printFindings(findings []finding) {
-	for _, f := range findings {
-		p.out.linef("%s", bold(f.Target))
-		for _, place := range f.Places {
+func (p *plugin) printCopies(copies []valueCopy, searched int, namespace string) {
+	for _, c := range copies {
+		p.out.linef("%s", bold(c.Target))
+		for _, place := range c.Places {
 			p.out.linef("  %s", place)
 		}
-	}
-	if len(findings) == 0 {
-		p.log.linef("The value is in none of the Secrets and ConfigMaps that were searched.")
-	}
-}
-
-func (h holder) ref() v1alpha1.ObjectReference { return h.resource.Ref(h.Object) }
-
-// release names the Helm revision that the object stores, if it is one.
-func (h holder) release() string {
-	if labels := h.Object.Labels; labels["owner"] == "helm" && strings.HasPrefix(h.Object.Name, "sh.helm.release.") {
-		return fmt.Sprintf("Helm release %s, revision %s (%s)", labels["name"], labels["version"], labels["status"])
-	}
-	return ""
-}
-
-func (h holder) places() []string {
-	keys := describePlaces("key", h.Keys)
-	if release := h.release(); release != "" && len(keys) > 0 {
-		keys = []string{release}
-	}
-	return slices.Concat(keys, describePlaces("annotation", h.Annotations), describePlaces("label", h.Labels))
-}
-
-func describePlaces(noun string, places []search.Place) (lines []string) {
-	how := map[needle.Form]string{needle.Part: ", within a longer value", needle.Encoded: ", encoded", needle.WholeEncoded: ", encoded"}
-	for _, place := range places {
-		lines = append(lines, noun+" "+place.Name+how[place.Form])
-	}
-	return lines
-}
-
-// steps are the removals that take the value out of the object.
-func (h holder) steps() (steps []step) {
-	target := targetOf(h.ref())
-	if release := h.release(); release != "" {
-		consequence := "To delete it is to lose the rollback to that revision."
-		if h.Object.Labels["status"] != "superseded" {
-			consequence = "Without it Helm loses track of what is installed. First upgrade the release to another value."
+		for _, user := range c.UsedBy {
+			p.out.linef("  used by %s (%s)", user.Object, user.How)
 		}
-		return []step{{
-			Comment: []string{fmt.Sprintf("%s stores %s, which holds the value.", h.ref(), release), consequence}, CommentedOut: true,
-			Removal: &v1alpha1.ResourceRemoval{Spec: v1alpha1.ResourceRemovalSpec{Target: target}},
-		}}
+		for _, step := range c.Steps {
+			p.out.linef("  next: %s", green(step))
+		}
 	}
-	annotations := slices.DeleteFunc(slices.Clone(h.Annotations), func(place search.Place) bool {
-		return place.Name == corev1.LastAppliedConfigAnnotation && h.CutWithKeys
-	})
-	comment := func(places ...[]string) []string {
-		return []string{fmt.Sprintf("%s holds the value in: %s.", h.ref(), strings.Join(slices.Concat(places...), "; "))}
+	where := "the cluster"
+	if namespace != "" {
+		where = "namespace " + namespace
 	}
-	keys := h.Keys
-	if h.resource.Is(kube.Secrets) && len(keys) > 0 {
-		s := step{Comment: comment(describePlaces("key", keys)),
-			Removal: &v1alpha1.SecretKeyRemoval{Spec: v1alpha1.SecretKeyRemovalSpec{Target: target.Selection, Keys: search.PlaceNames(keys)}}}
-		s.Comment = append(s.Comment, wholeKeysGo(keys)...)
-		steps, keys = append(steps, s), nil
+	p.log.linef("The value is in %d of the %s that were searched in %s.", len(copies), words.Count(searched, "object"), where)
+	if slices.ContainsFunc(copies, func(c valueCopy) bool { return len(c.UsedBy) > 0 }) {
+		p.log.linef("Whatever uses a copy needs a restart after the rotation.")
 	}
-	if len(keys)+len(annotations)+len(h.Labels) > 0 {
-		s := step{Comment: comment(describePlaces("key", keys), describePlaces("annotation", annotations), describePlaces("label", h.Labels))}
-		s.Comment = append(s.Comment, wholeKeysGo(keys)...)
-		s.Removal = &v1alpha1.FieldRemoval{Spec: v1alpha1.FieldRemovalSpec{Target: target,
-			ConfigMapKeys: search.PlaceNames(keys), Annotations: search.PlaceNames(annotations), Labels: search.PlaceNames(h.Labels)}}
-		steps = append(steps, s)
-	}
-	return steps
-}
-
-// wholeKeysGo warns of keys that hold more than the value.
-func wholeKeysGo(keys []search.Place) []string {
-	keys = slices.DeleteFunc(slices.Clone(keys), func(key search.Place) bool { return key.Form.IsWhole() })
-	if len(keys) == 0 {
-		return nil
-	}
-	return []string{"Whatever else is in " + words.Named("key", search.PlaceNames(keys)) + " goes with it."}
 }

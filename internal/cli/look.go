@@ -63,12 +63,15 @@ func look[Item any](p *plugin, cmd *cobra.Command, o lookOptions, inspect func(*
 	if err := cmd.Context().Err(); err != nil {
 		return err
 	}
-	if failure := reports[0].failure; errors.As(failure, new(usageError)) {
-		return failure
-	}
 	all := merge(reports)
+	if !slices.ContainsFunc(reports, func(r report[Item]) bool { return !errors.As(r.failure, new(usageError)) }) {
+		return reports[0].failure
+	}
 	switch {
 	case o.output.isData():
+		for i, what := range all.Unseen {
+			all.Unseen[i] = p.out.redact(what)
+		}
 		err = p.printData(o.output, all)
 	case o.output == formatManifest:
 		err = reports[0].printManifest(p, cmd)

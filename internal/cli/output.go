@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	goyaml "go.yaml.in/yaml/v2"
 	"sigs.k8s.io/yaml"
 )
 
@@ -58,6 +59,9 @@ func (p *plugin) printData(f format, value any) error {
 	}
 	return err
 }
+
+// A folded line would break a command that is copied from YAML.
+func init() { goyaml.FutureLineWrap() }
 
 func encode(f format, value any) ([]byte, error) {
 	var raw, data bytes.Buffer

@@ -18,13 +18,16 @@ type printer struct {
 	w        io.Writer
 	terminal bool
 	colour   bool
+	// redact takes a secret value out of what is printed.
+	redact func(string) string
 	// transient is true while the last line is one that the next replaces.
 	transient bool
 }
 
 func newPrinter(w io.Writer) *printer {
 	terminal := isTerminal(w) && os.Getenv("TERM") != "dumb"
-	return &printer{w: w, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == ""}
+	colour := terminal && os.Getenv("NO_COLOR") == ""
+	return &printer{w: w, terminal: terminal, colour: colour, redact: func(text string) string { return text }}
 }
 
 func isTerminal(stream any) bool {
@@ -74,6 +77,7 @@ func (p *printer) sprintf(format string, args ...any) string {
 		if !p.colour {
 			s.code = ""
 		}
+		s.redact = p.redact
 		safe[i] = s
 	}
 	return fmt.Sprintf(format, safe...)
@@ -83,17 +87,19 @@ func (p *printer) sprintf(format string, args ...any) string {
 type styled struct {
 	code  string
 	value any
+	// redact is set by the printer.
+	redact func(string) string
 }
 
-func bold(value any) styled   { return styled{"1", value} }
-func faint(value any) styled  { return styled{"2", value} }
-func red(value any) styled    { return styled{"31", value} }
-func green(value any) styled  { return styled{"32", value} }
-func yellow(value any) styled { return styled{"33", value} }
+func bold(value any) styled   { return styled{code: "1", value: value} }
+func faint(value any) styled  { return styled{code: "2", value: value} }
+func red(value any) styled    { return styled{code: "31", value: value} }
+func green(value any) styled  { return styled{code: "32", value: value} }
+func yellow(value any) styled { return styled{code: "33", value: value} }
 
 // Format implements fmt.Formatter.
 func (s styled) Format(state fmt.State, verb rune) {
-	text := inert(fmt.Sprintf(fmt.FormatString(state, verb), s.value))
+	text := inert(s.redact(fmt.Sprintf(fmt.FormatString(state, verb), s.value)))
 	if s.code != "" {
 		text = "\x1b[" + s.code + "m" + text + "\x1b[0m"
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -45,7 +44,9 @@ func newReport[Item any](items []Item, gaps []inventory.Gap) report[Item] {
 }
 
 func (r *report[Item]) addUnseen(what string) {
-	r.Unseen, r.briefUnseen = append(r.Unseen, what), append(r.briefUnseen, what)
+	if !slices.Contains(r.Unseen, what) {
+		r.Unseen, r.briefUnseen = append(r.Unseen, what), append(r.briefUnseen, what)
+	}
 }
 
 // finding is a report's item for an object in which something was found.
@@ -74,7 +75,7 @@ func merge[Item any](reports []report[Item]) report[Item] {
 		}
 		if r.failure != nil {
 			all.Unseen = append(all.Unseen, prefix+r.failure.Error())
-			all.failure = errors.Join(all.failure, fmt.Errorf("%s%w", prefix, r.failure))
+			all.failure = errors.Join(all.failure, errors.New(prefix+r.failure.Error()))
 		}
 	}
 	return all

@@ -99,7 +99,7 @@ func (p *plugin) printManifest(steps []step) error {
 			out.WriteString("---\n")
 		}
 		for _, line := range s.Comment {
-			out.WriteString(strings.TrimRight("# "+inert(line), " ") + "\n")
+			out.WriteString(strings.TrimRight("# "+inert(p.out.redact(line)), " ") + "\n")
 		}
 		if s.Removal == nil {
 			continue

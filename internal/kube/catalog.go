@@ -67,6 +67,12 @@ func (c Catalog) Lookup(typed string) (Served, error) {
 	return Served{}, Failf(v1alpha1.ReasonUnknownKind, "the API server has no kind %q; it has %s", typed, words.Nearest(typed, names))
 }
 
+// Category returns the kinds of a category, such as all.
+func (c Catalog) Category(name string) []Served {
+	members, _ := restmapper.NewDiscoveryCategoryExpanderWithContext(discovered{catalog: c}).ExpandWithContext(context.Background(), name)
+	return slices.DeleteFunc(slices.Clone(c.Kinds), func(s Served) bool { return !slices.Contains(members, s.Versions[0].GroupResource()) })
+}
+
 // Lacks reports whether the server was seen to offer a kind, typed in any way, in no version at all.
 func (c Catalog) Lacks(group, kind string) bool {
 	_, found := c.within(schema.GroupVersion{Group: group}).find(kind)

@@ -134,7 +134,9 @@ func (c *Catalog) add(group discoveryv2.APIGroupDiscovery) {
 				verbs = append(slices.Clip(verbs), "patch")
 			}
 			index[r.Resource] = len(c.Kinds)
-			c.Kinds = append(c.Kinds, NewServed([]Resource{resource}, verbs, r.SingularResource, r.ShortNames...))
+			served := NewServed([]Resource{resource}, verbs, r.SingularResource, r.ShortNames...)
+			served.names.Categories = r.Categories
+			c.Kinds = append(c.Kinds, served)
 		}
 	}
 }

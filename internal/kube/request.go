@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/metrics"
 	"k8s.io/client-go/transport"
 
 	"excise.dev/excise/api/v1alpha1"
@@ -201,8 +202,13 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 		req.Header.Set(transport.ImpersonateUserHeader, c.account.User())
 	}
 	reply, err := c.connector.http.Do(req)
-	if err != nil || reply.StatusCode < http.StatusMultipleChoices {
-		return reply, err
+	if err != nil {
+		metrics.RequestResult.Increment(ctx, "<error>", r.method, address.Host)
+		return nil, err
+	}
+	metrics.RequestResult.Increment(ctx, strconv.Itoa(reply.StatusCode), r.method, address.Host)
+	if reply.StatusCode < http.StatusMultipleChoices {
+		return reply, nil
 	}
 	defer reply.Body.Close()
 	return nil, refusalIn(reply, r)

@@ -3,7 +3,9 @@
 package manifest
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,16 +14,16 @@ import (
 	"slices"
 	"strings"
 
-	goyaml "go.yaml.in/yaml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/util/json"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"excise.dev/excise/api/v1alpha1"
 )
 
 const (
-	// MaxBytes bounds all the input of one run.
-	MaxBytes = 8 << 20
 	// maxErrors is how many faults are reported before reading stops.
 	maxErrors = 20
 	// Stdin is the path that stands for standard input.
@@ -39,9 +41,11 @@ type reader struct {
 	stdin     io.Reader
 	namespace string
 	room      int64
-	documents []Document
-	origins   map[string]string
-	errs      []error
+	// entries and aliased count what has been read, as in limits.go.
+	entries, aliased int
+	documents        []Document
+	origins          map[string]string
+	errs             []error
 }
 
 // Read returns the removals in files, in folders' .yaml, .yml and .json files, and in standard input. A removal that
@@ -89,7 +93,7 @@ func (r *reader) fail(origin string, errs ...error) {
 }
 
 func (r *reader) readFile(name string) {
-	if r.room < 0 {
+	if r.room < 0 || r.givesUp() {
 		return
 	}
 	source := r.stdin
@@ -104,7 +108,7 @@ func (r *reader) readFile(name string) {
 		defer file.Close()
 		source = file
 	}
-	content, err := io.ReadAll(io.LimitReader(source, r.room+1))
+	content, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), r.room+1))
 	r.room -= int64(len(content))
 	switch {
 	case err != nil:
@@ -118,34 +122,50 @@ func (r *reader) readFile(name string) {
 	}
 }
 
+// givesUp reports whether looking for more faults would take longer than it is worth.
+func (r *reader) givesUp() bool {
+	return len(r.errs) > maxErrors || (len(r.errs) > 0 && r.entries > maxEntries/4)
+}
+
 func (r *reader) readStream(name string, content []byte) {
-	decoder := goyaml.NewDecoder(bytes.NewReader(content))
-	decoder.SetStrict(true) // Of a key that is given twice, neither may win.
-	for number := 1; len(r.errs) <= maxErrors; number++ {
+	if bytes.Count(content, []byte("\n---")) > maxDocuments {
+		r.fail(name, fmt.Errorf("has more than %d documents; split it over several runs", maxDocuments))
+		return
+	}
+	documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(content)))
+	for number, linesBefore := 1, 0; !r.givesUp(); number++ {
 		origin := fmt.Sprintf("%s: document %d", name, number)
-		value, err := next(decoder)
+		document, err := documents.Read()
 		if errors.Is(err, io.EOF) {
 			return
 		} else if err != nil {
+			r.fail(origin, err)
+			return
+		}
+		r.entries += countEntries(document)
+		value, err := r.decode(document)
+		if err != nil && linesBefore > 0 { // This has the message count lines from the start of the file.
+			_, again := r.decode(append(bytes.Repeat([]byte("\n"), linesBefore), document...))
+			err = cmp.Or(again, err)
+		}
+		if err != nil {
 			r.fail(origin, errors.New(strings.Join(strings.Fields(err.Error()), " ")))
 			return
 		}
 		if value != nil {
 			r.readObject(origin, value)
 		}
+		linesBefore += bytes.Count(document, []byte("\n")) + len("\n")
 	}
 }
 
-// next returns a document in the types that the API server would decode from what kubectl sends.
-func next(decoder *goyaml.Decoder) (value any, err error) {
-	if err := decoder.Decode(&value); err != nil {
+// decode returns a document in the types that the API server would decode from what kubectl sends.
+func (r *reader) decode(document []byte) (value any, err error) {
+	if err := r.checkLimits(document); err != nil {
 		return nil, err
 	}
-	data, err := goyaml.Marshal(value)
+	data, err := yaml.YAMLToJSONStrict(document) // Of a key that is given twice, neither may win.
 	if err == nil {
-		data, err = yaml.YAMLToJSON(data)
-	}
-	if value = nil; err == nil {
 		err = json.Unmarshal(data, &value)
 	}
 	return value, err

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -86,9 +87,29 @@ func TestInputThatIsEmptyOrTooLargeIsRefused(t *testing.T) {
 	for level := 'b'; level < 'm'; level++ {
 		bomb += strings.NewReplacer("N", string(level), "P", string(level-1)).Replace("N: &N [*P,*P,*P,*P,*P,*P,*P,*P,*P]\n")
 	}
-	for want, text := range map[string]string{"is empty": "\n", "larger than 8 MiB": clean + strings.Repeat("#", MaxBytes), "excessive aliasing": bomb} {
-		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v; want %q", err, want)
+	deep := strings.Repeat("{a: ", 9000) + strings.Repeat("}", 9000)
+	for name, c := range map[string]struct{ text, want string }{
+		"empty":          {"\n", "is empty"},
+		"large":          {clean + strings.Repeat("#", MaxBytes), "larger than 8 MiB"},
+		"alias bomb":     {bomb, "aliases stand for more than 2 MiB"},
+		"aliased text":   {"a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 2000) + "]", "aliases stand for"},
+		"alias cycle":    {"a: &a [*a]", "nested more than 64 deep"},
+		"deep":           {strings.Repeat(deep+"\n---\n", 20), "nested more than 64 deep"},
+		"deep in one":    {"[" + strings.Repeat(deep+",", 20) + "]", "more than 200000 entries"},
+		"one list":       {"[" + strings.Repeat("1,", 4_000_000) + "]", "more than 200000 entries"},
+		"a block list":   {strings.Repeat("- 1\n", 2_000_000), "more than 200000 entries"},
+		"many documents": {strings.Repeat("#\n---\n", 1_000_000), "more than 30000 documents"},
+		"many lists":     {strings.Repeat("["+strings.Repeat("1,", 190_000)+"]\n---\n", 20), "is not an object"},
+		"after its end":  {clean + "...\n" + clean, "goes on after its end"},
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		if _, err := read(c.text); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got %.200v; want %q", name, err, c.want)
+		}
+		runtime.ReadMemStats(&after)
+		if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; allocated > 256 {
+			t.Errorf("%s: allocated %d MiB", name, allocated)
 		}
 	}
 	if documents, err := read("# Every step is commented out.\n"); err != nil || len(documents) > 0 {

@@ -1,125 +1,136 @@
-// Package search finds the copies of a secret value in a cluster. It sees Secret values, and returns none.
+// Package search finds the copies of a secret value in a cluster. It reads whole objects and compares them here, so
+// the value is in no request. It returns no value, but a name or a path may have the one that is sought.
 package search
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/needle"
 	"excise.dev/excise/internal/words"
 )
 
-// MaxUnpacked bounds what is decoded and decompressed for one object.
-const MaxUnpacked = 64 << 20
+// These bound the memory of a search, over all its clusters: a list holds a page, and a search an unpacked object.
+const (
+	listsAtOnce   = 6
+	objectsAtOnce = 2
+)
 
-// Sighting says where in one Secret or ConfigMap a value stands.
-type Sighting struct {
-	Object                    *kube.Object
-	Keys, Annotations, Labels []Place
-	// CutWithKeys is true when removing Keys also takes the value out of the last-applied annotation.
-	CutWithKeys bool
-	// CutShort is true when the object unpacks to more than is searched.
-	CutShort bool
-	// Backup names the RemovalBackup that the object is a part of. A part cannot be searched by itself.
-	Backup string
+// Searcher looks for one value. Several goroutines may use it.
+type Searcher struct {
+	needle         needle.Needle
+	lists, objects *semaphore.Weighted
 }
 
-// Place is a key, annotation or label that holds a value.
-type Place struct {
-	Name string
-	Form needle.Form
+// New returns a searcher.
+func New(n needle.Needle) *Searcher {
+	return &Searcher{needle: n, lists: semaphore.NewWeighted(listsAtOnce), objects: semaphore.NewWeighted(objectsAtOnce)}
 }
-
-// Found reports whether the value is anywhere in the object.
-func (s Sighting) Found() bool { return len(s.Keys)+len(s.Annotations)+len(s.Labels) > 0 }
 
 // NeedleFrom takes the value of a Secret's key.
-func NeedleFrom(ctx context.Context, c *kube.Client, secret types.NamespacedName, key string) (needle.Needle, error) {
-	body, err := c.GetRaw(ctx, kube.Secrets, secret)
+func NeedleFrom(ctx context.Context, client *kube.Client, name types.NamespacedName, key string) (needle.Needle, error) {
+	body, err := client.GetRaw(ctx, kube.Secrets, name)
 	if err != nil {
 		return needle.Needle{}, err
 	}
-	_, data, err := decodeData(kube.Secrets, kube.Encoded{Bytes: body})
+	secret, err := kube.Decode[corev1.Secret](kube.Encoded{Bytes: body})
 	if err != nil {
 		return needle.Needle{}, err
 	}
-	value, ok := data[key]
+	value, ok := secret.Data[key]
 	if !ok {
-		return needle.Needle{}, fmt.Errorf("it has no key %q; it has %s", key, words.Nearest(key, slices.Collect(maps.Keys(data))))
+		return needle.Needle{}, fmt.Errorf("it has no key %q; it has %s", key, words.Nearest(key, slices.Collect(maps.Keys(secret.Data))))
 	}
 	return needle.New(value)
 }
 
-// FindValue reads the Secrets or ConfigMaps of a namespace, or with none of all, and compares them here: the value
-// is in no request. It visits those that hold the value or could not be searched to the end.
-func FindValue(ctx context.Context, c *kube.Client, n needle.Needle, r kube.Resource, namespace string, visit func(Sighting)) error {
-	return c.ListEncoded(ctx, kube.Query{Resource: r, Namespace: namespace, Detail: kube.Detail{Full: true}}, func(item kube.Encoded) (bool, error) {
-		meta, data, err := decodeData(r, item)
-		if err != nil {
-			return false, err
-		}
-		if backup := meta.Labels[v1alpha1.BackupLabel]; backup != "" && r.Is(kube.Secrets) {
-			visit(Sighting{Object: &kube.Object{Namespace: meta.Namespace, Name: meta.Name}, Backup: backup})
-		} else if sighting := lookIn(n, r, meta, data); sighting.Found() || sighting.CutShort {
-			visit(sighting)
-		}
-		return true, nil
+// Result is what a search of one cluster gave.
+type Result struct {
+	// Sightings are the objects that hold the value, or could not be searched to the end.
+	Sightings []Sighting
+	Gaps      []inventory.Gap
+	// Searched counts the objects.
+	Searched int
+}
+
+// Listable returns every kind that can be listed in a namespace or, given none, anywhere. Events are in it once.
+func Listable(catalog kube.Catalog, namespace string) []kube.Served {
+	return slices.DeleteFunc(slices.Clone(catalog.Kinds), func(kind kube.Served) bool {
+		r := kind.Versions[0]
+		return !slices.Contains(kind.Verbs, "list") || (namespace != "" && !r.Namespaced) || (r.IsEvent() && r.Group != "")
 	})
 }
 
-func decodeData(r kube.Resource, body kube.Encoded) (*metav1.ObjectMeta, map[string][]byte, error) {
-	if r.Is(kube.Secrets) {
-		secret, err := kube.Decode[corev1.Secret](body)
+// Find searches the objects of some kinds, in a namespace or in all. A kind that fails is a gap.
+func (s *Searcher) Find(ctx context.Context, client *kube.Client, kinds []kube.Served, namespace string) Result {
+	var (
+		all   Result
+		mu    sync.Mutex
+		group sync.WaitGroup
+	)
+	for _, kind := range kinds {
+		group.Go(func() {
+			found, err := s.findIn(ctx, client, kind, namespace)
+			mu.Lock()
+			defer mu.Unlock()
+			all.Sightings, all.Searched = append(all.Sightings, found.Sightings...), all.Searched+found.Searched
+			if err != nil {
+				gap := inventory.GapOf(err)
+				gap.Name, gap.Versions = kind.Versions[0].GroupResource().String(), kind.Versions
+				all.Gaps = append(all.Gaps, gap)
+			}
+		})
+	}
+	group.Wait()
+	slices.SortFunc(all.Sightings, func(a, b Sighting) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), inventory.Compare(a.Item, b.Item))
+	})
+	return all
+}
+
+// rank puts first the kinds that others take their values from.
+func rank(s Sighting) int {
+	return -slices.IndexFunc([]kube.Resource{kube.ConfigMaps, kube.Secrets}, s.Resource.Is)
+}
+
+// findIn also returns what it found before an error.
+func (s *Searcher) findIn(ctx context.Context, client *kube.Client, kind kube.Served, namespace string) (found Result, err error) {
+	if err := s.lists.Acquire(ctx, 1); err != nil {
+		return found, err
+	}
+	defer s.lists.Release(1)
+	r := kind.Versions[0]
+	if len(kind.Versions) > 1 && !kube.BuiltInGroup(r.Group) { // Another version may lack a field that is stored.
+		r, err = client.StoredVersion(ctx, r)
 		if err != nil {
-			return nil, nil, err
-		}
-		return &secret.ObjectMeta, secret.Data, nil
-	}
-	configMap, err := kube.Decode[corev1.ConfigMap](body)
-	if err != nil {
-		return nil, nil, err
-	}
-	data := map[string][]byte{}
-	maps.Copy(data, configMap.BinaryData)
-	for key, text := range configMap.Data {
-		data[key] = []byte(text)
-	}
-	return &configMap.ObjectMeta, data, nil
-}
-
-func lookIn(n needle.Needle, r kube.Resource, meta *metav1.ObjectMeta, data map[string][]byte) Sighting {
-	s := &needle.Unpacker{Room: MaxUnpacked}
-	sighting := Sighting{
-		Object: &kube.Object{Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, Labels: meta.Labels},
-		Keys:   placesIn(n, s, data), Annotations: placesIn(n, s, meta.Annotations), Labels: placesIn(n, s, meta.Labels),
-	}
-	rest, err := kube.WithoutFields(r, meta.Annotations[corev1.LastAppliedConfigAnnotation], kube.KeyFields(PlaceNames(sighting.Keys)))
-	sighting.CutWithKeys = err == nil && n.Find([]byte(rest), s) == needle.Absent
-	sighting.CutShort = s.CutShort
-	return sighting
-}
-
-func placesIn[Value string | []byte](n needle.Needle, s *needle.Unpacker, values map[string]Value) (places []Place) {
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if form := n.Find([]byte(values[name]), s); form != needle.Absent {
-			places = append(places, Place{name, form})
+			return found, err
 		}
 	}
-	return places
-}
-
-// PlaceNames returns the name of each place.
-func PlaceNames(places []Place) (names []string) {
-	for _, place := range places {
-		names = append(names, place.Name)
+	query := kube.Query{Resource: r, Detail: kube.Detail{Full: true, Body: true}}
+	if r.Namespaced {
+		query.Namespace = namespace
 	}
-	return names
+	err = client.ListEncoded(ctx, query, func(object kube.Encoded) (bool, error) {
+		if err := s.objects.Acquire(ctx, 1); err != nil {
+			return false, err
+		}
+		defer s.objects.Release(1)
+		sighting, err := lookIn(s.needle, &r, object.Bytes)
+		if sighting != nil {
+			found.Sightings = append(found.Sightings, *sighting)
+		}
+		found.Searched++
+		return true, err
+	})
+	return found, err
 }

@@ -34,6 +34,12 @@ type Usage struct {
 	override string
 }
 
+// KnowsUsersOfKeys reports whether all that can need a key of a Secret or ConfigMap was listed.
+func (u Usage) KnowsUsersOfKeys() bool {
+	_, err := u.excuse(needForKeys)
+	return err == nil
+}
+
 // Use is one way in which an object that stays refers to another.
 type Use struct {
 	// By is the object that a person would change to end the use: for a Pod, its workload.

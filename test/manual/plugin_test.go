@@ -94,7 +94,8 @@ func findCopiesAndRunManifests(r *reader) {
 	r.runs("kubectl excise run -f cleanup/")
 	Expect(previewed.Untouched()).To(BeTrue())
 	Expect(deleted).To(beGone())
-	Expect(keysOf(app)).To(BeEmpty())
+	Expect(keysOf(Existing("v1", "Secret", shop, "db"))).To(And(HaveLen(1), HaveKey("user")))
+	Expect(app.Untouched()).To(BeTrue())
 }
 
 func restoreShowAndSuspend(r *reader) {

@@ -102,7 +102,7 @@ func leakedCredential(r *reader) {
 	r.runs("kubectl excise run")
 	r.runs("kubectl delete removalbackup")
 	Eventually(SecretsLabelled).WithArguments(shop, v1alpha1.BackupLabel).Should(BeEmpty())
-	r.runs("kubectl excise find-value -A -o json")
+	r.runs("kubectl excise find-value -A --exit-code")
 }
 
 func approve(r *reader) {

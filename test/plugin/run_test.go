@@ -189,7 +189,7 @@ var _ = Describe("A local run", func() {
 		find := func(output string) Ran {
 			return ExciseWithInput(Marker+"/password", "find-value", "-n", ns, "-o", output)
 		}
-		ExciseWithInput(find("manifest").Exits(0).Stdout, "run", "-f", "-", "--yes").Exits(0)
+		ExciseWithInput(agreed(find("manifest").Exits(0).Stdout), "run", "-f", "-", "--yes").Exits(0)
 		Expect(find("json").Stdout).To(MatchJSON(`{"items": [], "unseen": []}`))
 		Expect(Existing("v1", "Secret", ns, "db").Now().Object["data"]).To(HaveKey("user"))
 		Expect(Existing("v1", "Secret", ns, "rotated").Now().Object["data"]).To(HaveKey("password"))

@@ -21,6 +21,11 @@ var requiredKeys = map[corev1.SecretType][]string{
 	corev1.SecretTypeBootstrapToken:      {"token-id", "token-secret"},
 }
 
+// IsRequired reports whether every Secret of a type needs a key.
+func IsRequired(secretType corev1.SecretType, key string) bool {
+	return secretType != corev1.SecretTypeBasicAuth && slices.Contains(requiredKeys[secretType], key)
+}
+
 // matches sorts a Secret's keys by what is to become of them.
 type matches struct {
 	taking []kube.SecretKey
