@@ -70,7 +70,18 @@ say "The cluster now:"
 expect namespace "" phase preview
 expect "objects left behind in it" "" kubectl -n preview get configmaps -o name
 
-title "2. The operator: a finalizer on a Node"
+title "2. The plugin: a delete that would take a volume's data with it"
+hack/demo-database.sh >/dev/null
+policy() { kubectl get persistentvolume pv-7 -o 'jsonpath={.spec.persistentVolumeReclaimPolicy}'; }
+say "The usual preview shows one object:"
+show kubectl -n shop delete configmap orders-db --dry-run=server
+say "The plugin shows what goes with it, and refuses:"
+show kubectl excise delete configmap/orders-db -n shop --dry-run || true
+say "With --volumes Retain it keeps the data:"
+show kubectl excise delete configmap/orders-db -n shop --volumes Retain --yes
+expect "the volume's reclaim policy" Retain policy
+
+title "3. The operator: a finalizer on a Node"
 setup create -f - <<<'{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "worker-1", "finalizers": ["test/test"]}}'
 finalizers() { kubectl get node worker-1 -o 'jsonpath={.metadata.finalizers[*]}'; }
 say "The usual attempt is accepted, and does nothing:"
@@ -79,7 +90,7 @@ expect finalizers test/test finalizers
 remove node-finalizer excise-system
 expect finalizers "" finalizers
 
-title "3. The operator: a key in a Secret"
+title "4. The operator: a key in a Secret"
 setup -n shop create secret generic credentials --from-literal=token=made-up --from-literal=old-token=made-up
 # shellcheck disable=SC2016 # The variables are the template's.
 keys() { kubectl -n shop get secret credentials -o go-template='{{range $key, $_ := .data}}{{$key}} {{end}}' | xargs; }
@@ -89,7 +100,7 @@ expect keys "old-token token" keys
 remove secret-key shop
 expect keys token keys
 
-title "4. The operator: a ConfigMap, a Pod and a Job"
+title "5. The operator: a ConfigMap, a Pod and a Job"
 setup -n shop create configmap settings
 setup -n shop run debug --image=registry.example.com/app:1 --overrides='{"spec":{"nodeName":"worker-1"}}'
 setup -n shop create job migrate --image=registry.example.com/app:1
@@ -103,7 +114,7 @@ expect left "" left
 expect "replies for the ConfigMap, the Pod and the Job" "Status Object Status" \
   kubectl get -f config/samples/delete-objects.yaml -o 'jsonpath={.items[*].status.results[0].deletion.response}'
 
-title "5. The operator: a namespace that is stuck"
+title "6. The operator: a namespace that is stuck"
 setup create namespace staging
 setup -n staging create -f - <<<'{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "peers", "finalizers": ["pond.example.com/keep"]}}'
 say "The usual attempt says deleted, but a finalizer inside has lost its controller:"

@@ -9,4 +9,5 @@ spec:
     all: true
     allNamespaces: true
     dueAt: object.metadata.?annotations[?"janitor/expires"]
+  delete: {volumes: Retain}
   notice: 1h

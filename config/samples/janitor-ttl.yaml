@@ -9,6 +9,7 @@ spec:
     all: true
     allNamespaces: true
     dueAt: object.metadata.?annotations[?"janitor/ttl"]
+  delete: {volumes: Retain}
   notice: 1h
 ---
 apiVersion: cleanup.excise.dev/v1alpha1
@@ -21,5 +22,6 @@ spec:
     selector:
       matchExpressions: [{key: kubernetes.io/metadata.name, operator: Exists}]
     dueAt: object.metadata.?annotations[?"janitor/ttl"]
+  delete: {volumes: Retain}
   notice: 1h
   maxTargets: 10

@@ -9,4 +9,5 @@ spec:
       matchExpressions: [{key: cleanup.kyverno.io/ttl, operator: Exists}]
     allNamespaces: true
     dueAt: object.metadata.labels["cleanup.kyverno.io/ttl"]
+  delete: {volumes: Retain}
   notice: 1h

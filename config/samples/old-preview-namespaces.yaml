@@ -9,5 +9,6 @@ spec:
     selector:
       matchLabels: {environment: preview}
     olderThan: 7d
+  delete: {volumes: Delete}
   notice: 24h
   maxTargets: 20

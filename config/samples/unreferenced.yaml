@@ -9,5 +9,6 @@ spec:
     where: >-
       !has(object.metadata.ownerReferences) &&
       object.metadata.?labels.?owner.orValue("") != "helm"
+  delete: {volumes: Delete}
   ifInUse: Skip
   dryRun: true

@@ -127,10 +127,18 @@ func (r *rig) kubectlPatch(key types.NamespacedName) time.Duration {
 	})
 }
 
-var requestSeries = regexp.MustCompile(`(?m)^rest_client_requests_total\{.*method="(\w+)".*\} (\S+)$`)
+var requestSeries = regexp.MustCompile(`(?m)^rest_client_requests_total\{code="([^"]*)".*method="(\w+)".*\} (\S+)$`)
 
 // requests counts what the operator has sent with any of the methods, or with all if none is given.
-func (r *rig) requests(methods ...string) (n int) {
+func (r *rig) requests(methods ...string) int {
+	return r.countRequests(func(_, method string) bool { return len(methods) == 0 || slices.Contains(methods, method) })
+}
+
+func (r *rig) refusals() int {
+	return r.countRequests(func(code, _ string) bool { return code == "403" })
+}
+
+func (r *rig) countRequests(wanted func(code, method string) bool) (n int) {
 	request := must(http.NewRequest(http.MethodGet, "https://"+r.operator.MetricsAddress+"/metrics", nil))
 	request.Header.Set("Authorization", "Bearer "+r.Config.BearerToken)
 	// The operator makes its own certificate.
@@ -142,8 +150,8 @@ func (r *rig) requests(methods ...string) (n int) {
 		check(errors.New("the metrics have no request counts: " + reply.Status))
 	}
 	for _, one := range series {
-		if len(methods) == 0 || slices.Contains(methods, one[1]) {
-			n += int(must(strconv.ParseFloat(one[2], 64)))
+		if wanted(one[1], one[2]) {
+			n += int(must(strconv.ParseFloat(one[3], 64)))
 		}
 	}
 	return n

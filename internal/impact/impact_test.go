@@ -176,7 +176,7 @@ func TestStages(t *testing.T) {
 	w.add(kube.Namespaces, "shop")
 	w.add(widgets, "installation")
 	w.add(kube.Deployments, "operator", "installation")
-	w.add(kube.Pods, "operator-pod", "operator")
+	w.add(kube.Pods, "operator-pod", "operator").Object.Owners[0].Controller = new(true)
 	w.add(kube.Secrets, "credentials")
 	w.add(kube.RoleBindings, "rights")
 	w.add(widgets, "widget", "!example.com/x")
@@ -191,7 +191,9 @@ func TestStages(t *testing.T) {
 	g.Expect(names(&impact.Impact{Cascade: of("shop", nil).Ahead})).To(Equal("widget data app worker"))
 	g.Expect(of("shop", sets.New[types.UID]("widget")).After).To(HaveLen(1))
 	g.Expect(of("shop", sets.New[types.UID]("earlier")).After).To(BeEmpty(), "what was put back is left to the namespace")
-	for name, waits := range map[string]int{"operator": 1, "installation": 1, "credentials": 1, "rights": 1, "widget": 0, "app": 0, "data": 0} {
+	for name, waits := range map[string]int{
+		"operator": 1, "operator-pod": 1, "installation": 1, "credentials": 1, "rights": 1, "widget": 0, "app": 0, "data": 0,
+	} {
 		g.Expect(of(name, nil).After).To(HaveLen(waits), name)
 	}
 }

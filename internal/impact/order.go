@@ -78,7 +78,7 @@ func (a *assessment) needs(h Held, n Node) bool {
 			slices.ContainsFunc(h.Workloads, func(w v1alpha1.ObjectReference) bool { return w.Namespace == namespace })
 	}
 	switch {
-	case slices.ContainsFunc(h.Workloads, func(w v1alpha1.ObjectReference) bool { return w.UID == o.UID }):
+	case a.isPartOf(n.Item, h.Workloads):
 		return true
 	case r.IsNamespace():
 		return near(o.Name)
@@ -92,6 +92,24 @@ func (a *assessment) needs(h Held, n Node) bool {
 	default: // Such as the provider, store or issuer that it names.
 		return slices.Contains(a.cluster.References(h.Item), o.Name)
 	}
+}
+
+// isPartOf reports whether an object is one of the workloads, or a Pod or ReplicaSet of one.
+func (a *assessment) isPartOf(item inventory.Item, workloads []v1alpha1.ObjectReference) bool {
+	isOne := func(uid types.UID) bool {
+		return slices.ContainsFunc(workloads, func(w v1alpha1.ObjectReference) bool { return w.UID == uid })
+	}
+	ref := item.Object.Controller()
+	switch {
+	case isOne(item.Object.UID):
+		return true
+	case ref == nil || len(workloads) == 0 || (!item.Resource.Is(kube.Pods) && !item.Resource.Is(kube.ReplicaSets)):
+		return false
+	case isOne(ref.UID) || ref.Kind != kube.ReplicaSets.Kind:
+		return isOne(ref.UID)
+	}
+	set, state := a.cluster.Owner(item, *ref)
+	return state == Found && set.Object.Controller() != nil && isOne(set.Object.Controller().UID)
 }
 
 func domainOf(group string) string {

@@ -78,6 +78,7 @@ type mirroredKind struct {
 	asOf      time.Time
 	watching  bool
 	stopWatch context.CancelFunc
+	dropped   bool
 	// empty is true while the kind has no object at all, kept or not.
 	empty bool
 	// collected has what Collect made of the kind since its last change, which takes collectedBytes.
@@ -161,6 +162,7 @@ func (m *mirror) dropKind(name schema.GroupResource) {
 		return
 	}
 	k.stopWatch()
+	k.dropped = true
 	for uid := range k.kept {
 		m.drop(k, uid)
 	}

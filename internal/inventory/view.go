@@ -163,7 +163,8 @@ func collectOnce[T any](m *mirror, k *mirroredKind, name string, load func() ([]
 	all, err := load()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if size := int64(len(all)) * extractBytes; err == nil && k.collected == memo && m.memory.Add(size) == nil {
+	size := int64(len(all)) * extractBytes
+	if err == nil && k.collected == memo && !k.dropped && m.memory.Add(size) == nil {
 		memo.Store(memoKey[T](name), all)
 		k.collectedBytes += size
 	}

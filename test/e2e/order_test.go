@@ -110,7 +110,7 @@ var _ = Describe("The order of a delete", func() {
 		mill.Patch("{status: {conditions: [{type: Ready, status: 'False', reason: Jammed, message: the stones are jammed}]}}")
 		r := RemoveResources(System, "%s, timeout: 2s, backup: {}, dryRun: true", namespace())
 		r.Edit("dryRun: false, expectPlan: '%s'", r.Ready("DryRun").PlanDigest)
-		Expect(r.Stalled("StillTerminating").Message()).To(mention("Mill "+ns+"/wheat", "the stones are jammed"))
+		Eventually(func() string { return r.Stalled("StillTerminating").Message() }).Should(mention("Mill "+ns+"/wheat", "the stones are jammed"))
 		Expect(mill.Now().GetDeletionTimestamp()).NotTo(BeNil())
 		ConfigMap(ns, "put-back", ownedBy(mill))
 

@@ -126,7 +126,7 @@ var _ = Describe("A referrer", func() {
 			paramRef: {name: policy, namespace: %[1]s, parameterNotFoundAction: Deny}}}`, ns)
 
 		target := fmt.Sprintf("target: {kinds: [cm, pvc, sa], namespace: %s, %s}", ns, selected)
-		skipping := RemoveResources(System, target+", ifInUse: Skip").Counts(0, 7, 0, 0)
+		skipping := RemoveResources(System, "%s, ifInUse: Skip", target).Counts(0, 7, 0, 0)
 		for name, by := range map[string]string{
 			"policy": "ValidatingAdmissionPolicyBinding", "class": "IngressClass", "golden": "StatefulSet", "by-token": "Secret",
 			"by-other": "RoleBinding " + other, "by-user": "RoleBinding " + ns, "by-flow": "FlowSchema",
@@ -136,7 +136,7 @@ var _ = Describe("A referrer", func() {
 		Expect(objects).To(HaveEach(HaveField("Exists()", true)))
 
 		By("not holding an account for a binding or an idle token, unless ifInUse is written")
-		RemoveResources(System, target).Counts(3, 0, 0, 4)
+		RemoveResources(System, "%s", target).Counts(3, 0, 0, 4)
 		Expect(objects[3:6]).To(HaveEach(HaveField("Exists()", false)))
 	})
 

@@ -25,6 +25,7 @@ var walks = []walk{
 	{"docs/tasks.md", cleanups},
 	{"docs/janitor.md", janitor},
 	{"docs/secret-keys.md", secretKeys},
+	{"docs/impact.md", database},
 	{"docs/approve.md", approve},
 	{"docs/undo.md", undo},
 	{"docs/history.md", changeHistory},

@@ -20,11 +20,22 @@ func readme(r *reader) {
 	r.runs("kubectl excise stuck")
 	Expect(staging).To(beGone())
 
+	database(r)
+
 	r.runs("make dist")
 	startOperator()
 	node := Create("", `{apiVersion: v1, kind: Node, metadata: {name: worker-1, finalizers: [test/test]}}`)
 	applySample("node-finalizer").Ready("Completed")
 	Expect(node.Finalizers()).To(BeEmpty())
+}
+
+// database previews the delete that README.md and docs/impact.md show.
+func database(r *reader) {
+	Expect(r.shell.run([]string{`"$CHECKOUT/hack/demo-database.sh"`})).Error().NotTo(HaveOccurred())
+	r.runs("kubectl excise delete configmap/orders-db")
+	Expect(Existing("v1", "ConfigMap", shop, "orders-db").Exists()).To(BeTrue())
+	Kubectl("delete", "configmap/orders-db", "-n", shop, "--cascade=foreground")
+	Kubectl("delete", "pvc/orders-data", "deployment/orders", "secret/orders-password", "pv/pv-7", "-n", shop, "--ignore-not-found")
 }
 
 func firstSteps(r *reader) {
@@ -50,6 +61,8 @@ func install(r *reader) {
 
 	deployment := Existing("apps/v1", "Deployment", System, localcluster.Release)
 	crd := Existing("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "resourceremovals.cleanup.excise.dev")
+	database(r)
+
 	r.runs("make dist")
 	Expect(Cluster.AwaitInstallation()).To(Succeed())
 	r.runs("kubectl api-resources")
