@@ -10,9 +10,9 @@ import (
 	"math"
 	"os"
 	"runtime"
-	"runtime/debug"
 	_ "time/tzdata" // target.where can name a time zone, and the image has no files for them.
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
@@ -79,18 +79,19 @@ func run() error {
 	if err != nil {
 		return fmt.Errorf("--history-ttl: %w", err)
 	}
-	if err := limitMemory(); err != nil {
-		return err
-	}
+	// This is 90% of the container's limit, unless GOMEMLIMIT is set. Without either it is more than any machine has.
+	limit, unlimited := memlimit.Set()
 	if os.Getenv("GOGC") == "" {
 		limitGrowth(defaultGCPercent)
 	}
-	limit := debug.SetMemoryLimit(-1) // Without a limit, this is more than any machine has.
 	options.MemoryPerNamespace, options.MemoryInAll = cmp.Or(*perNamespace<<20, limit/5*2), limit/3*2
 
 	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-*verbosity)}))
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
+	if unlimited != nil {
+		logger.Info("The container's memory limit is unknown, so no removal is refused for its size; set GOMEMLIMIT", "cause", unlimited)
+	}
 
 	restConfig, err := config.GetConfig()
 	if err != nil {

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"fmt"
-	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"strconv"
 )
 
 const (
@@ -15,21 +12,6 @@ const (
 	defaultGCPercent = 100
 	leastGCPercent   = 20
 )
-
-// limitMemory has Go collect garbage harder before the container's limit is reached, and leaves a tenth for what Go
-// does not count. The chart cannot set GOMEMLIMIT to that itself, as the downward API does no arithmetic.
-func limitMemory() error {
-	text := os.Getenv("POD_MEMORY_LIMIT")
-	if text == "" || os.Getenv("GOMEMLIMIT") != "" {
-		return nil
-	}
-	limit, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || limit <= 0 {
-		return fmt.Errorf("POD_MEMORY_LIMIT is %q; it must be a positive number of bytes", text)
-	}
-	debug.SetMemoryLimit(limit - limit/10)
-	return nil
-}
 
 // limitGrowth keeps a large heap from doubling between collections, as Go would let it. A small one is left alone,
 // since collecting it more often would cost time and save little. It looks again after each collection. A memory limit

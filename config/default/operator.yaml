@@ -323,11 +323,6 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
-        - name: POD_MEMORY_LIMIT
-          valueFrom:
-            resourceFieldRef:
-              resource: limits.memory
-              divisor: "1"
         ports:
         - name: health
           containerPort: 8081

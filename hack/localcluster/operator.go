@@ -122,11 +122,12 @@ func (c *Cluster) StartOperator(options OperatorOptions) (*Operator, error) {
 	args := slices.Concat(pod.Containers[0].Args,
 		[]string{"--metrics-bind-address=" + operator.MetricsAddress, "--health-probe-bind-address=" + operator.HealthAddress}, options.Args)
 	env := []string{"KUBECONFIG=" + kubeconfig, "POD_NAMESPACE=" + namespace}
+	if limit := pod.Containers[0].Resources.Limits.Memory().Value(); limit > 0 { // A process has no cgroup of its own to read.
+		env = append(env, fmt.Sprint("GOMEMLIMIT=", limit-limit/10))
+	}
 	for _, variable := range pod.Containers[0].Env {
-		if from := variable.ValueFrom; from == nil {
+		if variable.ValueFrom == nil {
 			env = append(env, variable.Name+"="+variable.Value)
-		} else if from.ResourceFieldRef != nil && from.ResourceFieldRef.Resource == "limits.memory" {
-			env = append(env, fmt.Sprintf("%s=%d", variable.Name, pod.Containers[0].Resources.Limits.Memory().Value()))
 		}
 	}
 	if operator.Process, err = start(c.Path(name+".log"), env, binary, args...); err != nil {

@@ -62,11 +62,6 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
-        - name: POD_MEMORY_LIMIT
-          valueFrom:
-            resourceFieldRef:
-              resource: limits.memory
-              divisor: "1"
         {{- with .Values.extraEnv }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
