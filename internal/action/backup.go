@@ -25,7 +25,11 @@ func writeOf(s *Subject, step Step) backup.Write {
 				w.Contents = append(w.Contents, backup.Write{Resource: *n.Resource, Object: n.Object, Delete: true})
 			}
 		}
-		if i := slices.IndexFunc(found.Unseen, func(gap inventory.Gap) bool { return hidesContents(s.Item(), gap) }); i >= 0 && w.Delete {
+		for _, item := range found.Orphaned {
+			w.Orphaned = append(w.Orphaned, backup.Write{Resource: *item.Resource, Object: item.Object})
+		}
+		i := slices.IndexFunc(found.Unseen, func(gap inventory.Gap) bool { return hidesContents(s.Item(), gap) })
+		if i >= 0 && w.Delete {
 			w.Unseen = found.Unseen[i].Cause
 		}
 	}
@@ -54,7 +58,8 @@ func (e *Executor) Expect(subjects []*Subject) {
 	var writes []backup.Write
 	for _, s := range subjects {
 		// A patch of the last-applied annotation is known only in its turn.
-		if steps := e.Planner.Plan(s).Steps; len(steps) > 0 && steps[0].Refusal == nil && len(steps[0].LastApplied)+len(steps[0].AppliedFields) == 0 {
+		steps := e.Planner.Plan(s).Steps
+		if len(steps) > 0 && steps[0].Refusal == nil && len(steps[0].LastApplied)+len(steps[0].AppliedFields) == 0 {
 			writes = append(writes, writeOf(s, steps[0]))
 		}
 	}

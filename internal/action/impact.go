@@ -47,6 +47,9 @@ func (e *Executor) Assess(ctx context.Context, s *Subject, c Change) (*impact.Im
 		return nil, err
 	}
 	found := impact.Of(around, w)
+	if around.orphans && e.Keeper != nil {
+		found.Orphaned = around.Dependents(s.Item())
+	}
 	var err error
 	if found.Unseen, err = around.Scene.Close(); err != nil {
 		return nil, err

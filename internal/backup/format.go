@@ -77,9 +77,18 @@ func (e entry) resource() kube.Resource {
 	return kube.Resource{GroupVersionResource: gv.WithResource(e.Resource), Kind: e.Target.Kind, Namespaced: e.Target.Namespace != ""}
 }
 
+// outline is what an index needs of an entry's object.
+type outline struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+	Owners    []owner   `json:"ownerReferences"`
+	Deleted   string    `json:"deletionTimestamp"`
+}
+
 // check reports whether restoring the entry would do what its target says, which is all that a preview shows. It also
-// returns the owners that the entry names.
-func (e entry) check() (named []owner, valid bool) {
+// returns the owners that the entry names, and whether its object was terminating.
+func (e entry) check() (o outline, valid bool) {
 	r := e.resource()
 	if slices.Contains([]string{r.Version, r.Resource, r.Kind, e.Target.Name, string(e.Target.UID)}, "") ||
 		slices.ContainsFunc([]string{r.Group, r.Version, r.Resource, e.Target.Namespace, e.Target.Name}, func(segment string) bool {
@@ -88,29 +97,25 @@ func (e entry) check() (named []owner, valid bool) {
 		(e.Replaced && !r.Is(kube.Secrets)) ||
 		r.Is(kube.Secrets) != (r.Group == "" && r.Kind == kube.Secrets.Kind) ||
 		slices.ContainsFunc(e.Fields, func(f field) bool { return f.name() == "" }) {
-		return nil, false
+		return o, false
 	}
 	bare := e.Object == nil && len(e.Fields) == 0
 	switch {
 	case e.Remade:
-		return e.Owners, bare && e.Reclaim == nil && len(e.Owners) > 0
+		return outline{Owners: e.Owners}, bare && e.Reclaim == nil && len(e.Owners) > 0
 	case e.Reclaim != nil:
-		return nil, bare && r.Is(kube.Volumes)
+		return o, bare && r.Is(kube.Volumes)
 	case e.Object == nil:
-		return ownersOf(ownersIn(e.Fields)), !bare
+		return outline{Owners: ownersOf(ownersIn(e.Fields))}, !bare
 	}
-	var o struct {
+	var object struct {
 		metav1.TypeMeta
-		Metadata struct {
-			Namespace string    `json:"namespace"`
-			Name      string    `json:"name"`
-			UID       types.UID `json:"uid"`
-			Owners    []owner   `json:"ownerReferences"`
-		} `json:"metadata"`
+		Metadata outline `json:"metadata"`
 	}
-	err := kjson.Unmarshal(e.Object, &o)
-	return o.Metadata.Owners, err == nil && e.Target == v1alpha1.ObjectReference{
-		APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Metadata.Namespace, Name: o.Metadata.Name, UID: o.Metadata.UID,
+	err := kjson.Unmarshal(e.Object, &object)
+	o = object.Metadata
+	return o, err == nil && e.Target == v1alpha1.ObjectReference{
+		APIVersion: object.APIVersion, Kind: object.Kind, Namespace: o.Namespace, Name: o.Name, UID: o.UID,
 	}
 }
 

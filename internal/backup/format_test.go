@@ -153,6 +153,15 @@ var _ = Describe("A backup file", func() {
 		Entry("nothing", func(e *entry) { e.Object = nil }),
 	)
 
+	It("gives a content as it was before it was deleted ahead of its container", func() {
+		later := deleted("2", "half finalized")
+		later.Content, later.Object = true, bytes.Replace(later.Object, []byte(`"uid":`),
+			[]byte(`"deletionTimestamp":"2026-01-01T00:00:00Z","uid":`), 1)
+		items, err := itemsOf(fileOf(deleted("1", "whole"), later))
+		Expect(err).NotTo(HaveOccurred())
+		Expect(items[0].object.Object["data"]).To(HaveKeyWithValue("a", "whole"))
+	})
+
 	It("gives each object once: its latest copy, with the latest value of every field, and nothing of a void write", func() {
 		key := func(name, value string) field { return field{In: "data", Key: name, Value: value} }
 		items, err := itemsOf(fileOf(stripped("1", key("b", "old"), key("c", "kept")), deleted("2", "old"), stripped("3", key("b", "new")),

@@ -39,8 +39,8 @@ type run struct {
 // record is an entry without its object and fields, which are at body.
 type record struct {
 	entry
-	body             span
-	whole, hasFields bool
+	body                          span
+	whole, hasFields, terminating bool
 	// weight is about the memory that the entry takes once it is decoded.
 	weight int64
 }
@@ -163,14 +163,14 @@ func (b *Backup) add(line []byte) error {
 		b.voided[e.ID] = true
 		return nil
 	}
-	owners, valid := e.check()
+	o, valid := e.check()
 	if !decoded || !valid {
 		return damaged("entry %d is not one that Excise writes", len(b.records)+1)
 	}
 	body, err := b.spool.put(line)
 	values, _ := measure(line)
 	r := record{entry: e, body: body, whole: e.Object != nil, hasFields: len(e.Fields) > 0, weight: int64(len(line)) + 100*values}
-	r.Object, r.Fields, r.Owners = nil, nil, owners
+	r.Object, r.Fields, r.Owners, r.terminating = nil, nil, o.Owners, o.Deleted != ""
 	b.records = append(b.records, r)
 	return err
 }
@@ -194,7 +194,9 @@ func (b *Backup) items() []*item {
 			it = &item{record: r}
 			byID[id], items = it, append(items, it)
 		}
-		if r.whole || (r.Remade && !it.whole) {
+		// A content that was deleted ahead of its container is seen again half finalized, which is not how it was.
+		halfGone := r.Content && r.terminating && it.whole
+		if (r.whole && !halfGone) || (r.Remade && !it.whole) {
 			it.record = r
 		}
 		if r.hasFields {

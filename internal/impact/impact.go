@@ -122,8 +122,9 @@ type Impact struct {
 	// After are those that must be gone before the target is deleted, and Ahead the contents to delete for that.
 	After []inventory.Item
 	Ahead []Node
-	// Unseen is for the caller to fill in.
-	Unseen []inventory.Gap
+	// Unseen is for the caller to fill in, as is Orphaned: the dependents that stay, and lose their owner.
+	Unseen   []inventory.Gap
+	Orphaned []inventory.Item
 }
 
 // Of works out the impact of a write.

@@ -70,6 +70,18 @@ var _ = Describe("Undo of storage", func() {
 		bound(data, old)
 	})
 
+	It("puts a reclaim policy back only once the claim is bound again", func() {
+		disk, data := volume("disk", "Delete"), claim()
+		bound(data, disk)
+		ran, file := undoable("delete", "pvc/data", "--volumes=Retain")
+		Expect(ran.Stdout).NotTo(mention("a restore cannot"))
+		Expect(undo(file, "--only", "persistentvolume/*").Exits(1).Stdout).To(mention("stays Retain"))
+		Expect(valueAt(disk, "spec", "persistentVolumeReclaimPolicy")).To(Equal("Retain"))
+		Expect(undo(file, "--only", "persistentvolumeclaim/data").Exits(0).Stdout).To(mention("2 Restored"))
+		bound(data, disk)
+		Expect(valueAt(disk, "spec", "persistentVolumeReclaimPolicy")).To(Equal("Delete"))
+	})
+
 	It("keeps a volume bound to the claim that outlived it", func() {
 		disk, data := volume("disk", "Delete"), claim()
 		bound(data, disk)

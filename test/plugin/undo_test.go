@@ -183,12 +183,16 @@ var _ = Describe("Undo", func() {
 
 		By("counting a rule that stays, and no quota")
 		Pod(ns, "old")
-		Create(ns, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: full}, spec: {hard: {pods: "1"}}}`)
-		Kubectl("wait", "--for=jsonpath={.status.used.pods}=1", "quota/full", "-n", ns)
+		Kubectl("create", "deployment", "web", "--image=web", "-n", ns)
+		Kubectl("wait", "--for=jsonpath={.status.replicas}=1", "deployment/web", "-n", ns)
+		Create(ns, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: full}, spec: {hard: {pods: "2"}}}`)
+		Kubectl("wait", "--for=jsonpath={.status.used.pods}=2", "quota/full", "-n", ns)
 		const thePod = "{apiVersion: v1, kind: Pod, name: old}"
 		Expect(preview(thePod)).NotTo(mention("restore"))
 		Namespace(ns).Patch(`{metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}}`)
 		Eventually(preview).WithArguments(thePod).Should(mention("a restore cannot bring back Pod " + ns + "/old"))
+		Expect(preview("{apiVersion: v1, kind: Namespace, name: " + ns + "}")).
+			To(And(mention("cannot bring back the Pods of ReplicaSet "+ns+"/web-"), Not(mention("back Pod "))))
 	})
 
 	It("has every dependent that the garbage collector takes ahead of the run", func() {
@@ -209,6 +213,24 @@ var _ = Describe("Undo", func() {
 		slowly.Delete()
 		Expect(undo(file, "--only", "configmap/a-owner").Exits(0).Stdout).To(HaveSuffix("%d objects: %[1]d Restored\n", count+1))
 		Expect(Existing("v1", "ConfigMap", ns, "child-39").Now().GetOwnerReferences()).To(ConsistOf(HaveField("UID", owner.Now().GetUID())))
+	})
+
+	It("has the dependents that were no targets, and gives those that were orphaned their owner again", func() {
+		crd, group := customKind(withStatus)
+		desk := Create(ns, `{apiVersion: %s/v1, kind: Desk, metadata: {name: a}}`, group)
+		tls := Secret(ns, "tls", "key").Patch(`{metadata: {%s}}`, controlledBy(desk))
+		_, file := undoable("delete", "crd/"+crd.GetName())
+		_ = Admin.Delete(Ctx, tls.DeepCopy()) // The garbage collector takes half a minute to learn of a new kind.
+		undo(file).Exits(0)
+		Expect(tls.Now().Object["data"]).To(Equal(tls.Object["data"]))
+		Expect(tls.Now().GetOwnerReferences()).To(ConsistOf(HaveField("UID", desk.Now().GetUID())))
+
+		owner := ConfigMap(ns, "owner")
+		child := ConfigMap(ns, "child", controlledBy(owner))
+		_, file = undoable("delete", "cm/owner", "--cascade=orphan")
+		Expect(child.Now().GetOwnerReferences()).To(BeEmpty())
+		Expect(undo(file).Exits(0).Stdout).To(mention("put back owner:ConfigMap/owner"))
+		Expect(child.Now().GetOwnerReferences()).To(ConsistOf(HaveField("UID", owner.Now().GetUID())))
 	})
 
 	It("calls an object Incomplete when a newer schema drops a field of it", func() {
