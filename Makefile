@@ -8,6 +8,7 @@ DOWNLOAD_URL ?= https://downloads.example.com/excise/v$(VERSION)
 # Each process of the end-to-end suite runs a control plane of its own.
 PROCS ?= 4
 SCHEDULES ?= 200
+SEEDS ?= 200
 BINDIR ?= $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)
 # The releases that make test-upgrade starts from.
 RELEASED := 61ebf11 adadb1c
@@ -20,7 +21,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .DEFAULT_GOAL := help
-.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-manual test-clients test-controllers test-oldest test-newest test-upgrade test-faults test-race faults fuzz bench \
+.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-manual test-clients test-controllers test-oldest test-newest test-upgrade test-faults test-race test-roundtrip roundtrip faults fuzz bench \
 	generate verify lint image image-test dist bin/dist push
 
 help: ## List the targets.
@@ -99,6 +100,12 @@ test-race: binaries plugin bin/ginkgo ## Run the same schedules with the operato
 faults: binaries build bin/ginkgo ## Run SCHEDULES fault schedules, from SEED on.
 	bin/ginkgo --procs=$(PROCS) --timeout=3h ./test/faults/ -- -schedules=$(SCHEDULES) $(if $(SEED),-seed=$(SEED))
 
+test-roundtrip: SEEDS = 8
+test-roundtrip: roundtrip ## Remove and restore a few generated applications, and compare their objects and disks.
+
+roundtrip: binaries plugin bin/provisioner ## The same for SEEDS applications, from SEED on.
+	go test -count=1 -timeout=1h ./test/roundtrip/ -seeds=$(SEEDS) $(if $(SEED),-seed=$(SEED))
+
 fuzz: ## Fuzz each parser for FUZZTIME (20s).
 	grep -ro '^func Fuzz[A-Za-z]*' --include='*_test.go' api internal | while IFS=': ' read -r file _ name; do \
 		go test -run='^$$' -fuzz="^$$name\$$" -fuzztime=$(or $(FUZZTIME),20s) "./$${file%/*}" || exit; done
@@ -151,6 +158,9 @@ bin/controller-gen: hack/tools/codegen/go.mod
 
 bin/golangci-lint: hack/tools/lint/go.mod
 	go -C hack/tools/lint build -o ../../../bin/ tool && touch $@
+
+bin/provisioner: $(wildcard hack/tools/provisioner/*)
+	go -C hack/tools/provisioner build -o ../../../bin/ . && touch $@
 
 bin/ginkgo: hack/tools/ginkgo/go.mod
 	go -C hack/tools/ginkgo build -o ../../../bin/ tool && touch $@
