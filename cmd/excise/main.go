@@ -23,6 +23,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/controllers"
+	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/metricsauth"
 )
 
@@ -54,6 +55,7 @@ func run() error {
 	perNamespace := flag.Int64("memory-per-namespace", 0,
 		"most MiB that the removals of one namespace may hold of their objects; 0 is two fifths of Go's memory limit")
 	historyTTL := flag.String("history-ttl", "7d", "how long the history of changes is kept; 0 keeps none")
+	flag.Func("catalog", "a YAML file of your own finalizers, which adds to those that Excise knows", finalizers.Load)
 	verbosity := flag.Int("v", 0, "log verbosity, from 0 to 10")
 	showVersion := flag.Bool("version", false, "print the version and exit")
 	flag.Parse()

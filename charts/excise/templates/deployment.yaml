@@ -2,6 +2,8 @@
 {{- if and (gt (int .Values.replicaCount) 1) (not .Values.leaderElection.enabled) }}
 {{- fail "replicaCount above 1 needs leaderElection.enabled" }}
 {{- end }}
+{{- /* The operator reads its catalog once, so a new name for each content is what restarts it. */}}
+{{- $catalog := printf "%s-catalog-%s" $name (toYaml .Values.catalog | sha256sum | trunc 8) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -54,6 +56,9 @@ spec:
         - --concurrency={{ .Values.concurrency }}
         - --history-ttl={{ dig "ttl" "7d" (.Values.history | default dict) }}
         - --v={{ .Values.logVerbosity }}
+        {{- if .Values.catalog }}
+        - --catalog=/etc/excise/catalog.yaml
+        {{- end }}
         {{- with .Values.extraArgs }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -87,6 +92,21 @@ spec:
           {{- toYaml .Values.resources | nindent 10 }}
         securityContext:
           {{- toYaml .Values.securityContext | nindent 10 }}
+{{- with .Values.catalog }}
+        volumeMounts:
+        - {name: catalog, mountPath: /etc/excise, readOnly: true}
+      volumes:
+      - name: catalog
+        configMap:
+          name: {{ $catalog | quote }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "excise.meta" (list $ $catalog) | nindent 2 }}
+data:
+  catalog.yaml: {{ toYaml . | quote }}
+{{- end }}
 {{- if and (gt (int .Values.replicaCount) 1) .Values.podDisruptionBudget.enabled }}
 ---
 apiVersion: policy/v1
