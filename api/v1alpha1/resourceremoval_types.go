@@ -35,7 +35,7 @@ type ResourceRemovalSpec struct {
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=".status.conditions[?(@.type==\"Ready\")].status"
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=".status.conditions[?(@.type==\"Ready\")].reason"
 // +kubebuilder:printcolumn:name="Matched",type=integer,JSONPath=".status.summary.matched"
-// +kubebuilder:printcolumn:name="Changed",type=integer,JSONPath=".status.summary.changed"
+// +kubebuilder:printcolumn:name="Changed",type=integer,JSONPath=".status.applied"
 // +kubebuilder:printcolumn:name="Pending",type=integer,JSONPath=".status.summary.pending"
 // +kubebuilder:printcolumn:name="Blocked",type=integer,JSONPath=".status.summary.blocked"
 // +kubebuilder:printcolumn:name="Dry-Run",type=boolean,JSONPath=".spec.dryRun"

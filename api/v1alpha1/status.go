@@ -52,6 +52,10 @@ type RemovalStatus struct {
 	// +optional
 	Summary *Summary `json:"summary,omitempty"`
 
+	// applied is summary.changed or, in a dry run, 0. kubectl get shows it as CHANGED.
+	// +optional
+	Applied *int64 `json:"applied,omitempty"`
+
 	// results says what became of up to 100 objects, blocked and pending ones first. Where a Once run has
 	// more, its RemovalRecords have them all.
 	// +optional

@@ -819,6 +819,11 @@ func (in *RemovalStatus) DeepCopyInto(out *RemovalStatus) {
 		*out = new(Summary)
 		**out = **in
 	}
+	if in.Applied != nil {
+		in, out := &in.Applied, &out.Applied
+		*out = new(int64)
+		**out = **in
+	}
 	if in.Results != nil {
 		in, out := &in.Results, &out.Results
 		*out = make([]Result, len(*in))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,6 +15,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
+	"excise.dev/excise/internal/engine"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/manifest"
 	"excise.dev/excise/internal/status"
@@ -25,6 +27,8 @@ type runOptions struct {
 	yes, dryRun bool
 	output      format
 	backup      string
+	// expectPlan is the digest that all the removals must have together.
+	expectPlan string
 	// stdinTaken is true when standard input had the manifests, so that it cannot have the answer.
 	stdinTaken bool
 }
@@ -57,17 +61,20 @@ func (p *plugin) carryOut(cmd *cobra.Command, o runOptions, documents []manifest
 	}
 	if len(documents) == 0 {
 		p.log.linef("There is no removal to run; a step that is commented out is not run.")
-		return p.printRuns(o.output, nil)
+		return errors.Join(p.printRuns(o.output, nil), checkPlan(nil, o.expectPlan))
 	}
 	user, err := p.clientToRun(cmd, documents)
-	if err != nil {
+	if kube.Failed(err, v1alpha1.ReasonAPIUnavailable) && o.output.isData() {
+		return errors.Join(p.printUnreachable(o, documents, kube.FailureOf(err)), err)
+	} else if err != nil {
 		return err
 	}
 	var runs []*localRun
-	if ask == nil {
-		runs, err = p.runAll(cmd.Context(), user, documents, o.dryRun)
+	if writes && (ask != nil || o.expectPlan != "") {
+		runs, err = p.runApproved(cmd.Context(), user, documents, ask, o.expectPlan)
 	} else {
-		runs, err = p.runApproved(cmd.Context(), user, documents, ask)
+		runs, err = p.runAll(cmd.Context(), user, documents, o.dryRun)
+		err = cmp.Or(err, checkPlan(runs, o.expectPlan))
 	}
 	if errors.As(err, new(usageError)) || (err != nil && len(runs) == 0) {
 		return err
@@ -84,11 +91,28 @@ func (p *plugin) clientToRun(cmd *cobra.Command, documents []manifest.Document) 
 	for _, d := range documents {
 		// A request has one impersonated user, so the account would be assumed with the rights of the real one.
 		if d.Removal.GetCommonSpec().ServiceAccountName != "" && p.impersonates {
-			return nil, usagef("%s", prefixed(d.Origin, "spec.serviceAccountName: cannot be combined with --as, or a kubeconfig that impersonates; leave out one of them"))
+			return nil, usagef("%s", prefixed(d.Origin,
+				"spec.serviceAccountName: cannot be combined with --as, or a kubeconfig that impersonates; leave out one of them"))
 		}
 	}
-	_, err = user.Discover(cmd.Context())
+	_, err = p.catalog(cmd)
 	return user, err
+}
+
+// printUnreachable gives a script the removals, each stalled for a cluster that could not be reached.
+func (p *plugin) printUnreachable(o runOptions, documents []manifest.Document, failure *kube.Failure) error {
+	snapshot := &engine.Snapshot{State: engine.Working, Trouble: &engine.Trouble{Reason: failure.Reason, Message: failure.Message, Stalled: true}}
+	var removals []v1alpha1.Removal
+	for _, d := range documents {
+		r, err := newLocalRun(d, o.dryRun, nil)
+		if err != nil {
+			return err
+		}
+		*r.status() = *status.Render(r.Removal, r.status(), snapshot, time.Now())
+		r.status().Run = nil
+		removals = append(removals, r.Removal)
+	}
+	return p.printData(o.output, listOf(removals...))
 }
 
 func (p *plugin) runAll(ctx context.Context, user *kube.Client, documents []manifest.Document, preview bool) (runs []*localRun, err error) {
@@ -104,10 +128,16 @@ func (p *plugin) runAll(ctx context.Context, user *kube.Client, documents []mani
 
 // runApproved returns the last run of each removal, or nothing if there was no real one. A removal that could not
 // even list its objects gets another preview and question, once the others have run and may have cleared its way.
-func (p *plugin) runApproved(ctx context.Context, user *kube.Client, documents []manifest.Document, ask question) ([]*localRun, error) {
+// A digest approves the first preview alone, and with it there need be no question.
+func (p *plugin) runApproved(
+	ctx context.Context, user *kube.Client, documents []manifest.Document, ask question, digest string,
+) ([]*localRun, error) {
 	previews, err := p.runAll(ctx, user, documents, true)
 	if err != nil {
 		return nil, err
+	}
+	if err := checkPlan(previews, digest); err != nil {
+		return previews, err
 	}
 	var (
 		runs, approved = slices.Clone(previews), []*localRun{}
@@ -128,11 +158,14 @@ func (p *plugin) runApproved(ctx context.Context, user *kube.Client, documents [
 	if len(approved) == 0 || !slices.ContainsFunc(previews, (*localRun).wouldChange) {
 		return previews, nil // Nothing would change, and the preview says why.
 	}
-	printPreviews(p.log, previews)
-	if yes, err := ask(ctx, describeApproval(approved, previews)); err != nil || !yes {
-		return nil, cmp.Or(err, errDeclined)
+	if ask != nil {
+		printPreviews(p.log, previews)
+		printPlanDigest(p.log, previews)
+		if yes, err := ask(ctx, describeApproval(approved, previews)); err != nil || !yes {
+			return nil, cmp.Or(err, errDeclined)
+		}
 	}
-	if err := p.execute(ctx, user, approved); err != nil || len(blind) == 0 {
+	if err := p.execute(ctx, user, approved); err != nil || len(blind) == 0 || digest != "" {
 		return runs, err
 	}
 	var again []manifest.Document
@@ -142,7 +175,7 @@ func (p *plugin) runApproved(ctx context.Context, user *kube.Client, documents [
 	if err := sleep(ctx, settleTime); err != nil {
 		return runs, err
 	}
-	later, err := p.runApproved(ctx, user, again, ask)
+	later, err := p.runApproved(ctx, user, again, ask, "")
 	for i, r := range later {
 		runs[blind[i]] = r
 	}
@@ -228,8 +261,11 @@ func (p *plugin) printRuns(output format, runs []*localRun) error {
 		for _, r := range runs {
 			removals = append(removals, r.Removal)
 		}
-		return p.printData(output, listOf(removals...))
+		list := listOf(removals...)
+		list.PlanDigest = planDigest(runs)
+		return p.printData(output, list)
 	}
+	defer printPlanDigest(p.out, runs)
 	for _, ready := range []bool{false, true} { // What needs the reader comes first.
 		for _, r := range runs {
 			if isReady(r.status()) == ready {
@@ -250,9 +286,6 @@ func printRun(out *printer, r *localRun, shown *v1alpha1.RemovalStatus, oneOfSev
 		return
 	}
 	printSummary(out, shown, everyResult)
-	if shown.PlanDigest != "" && r.wouldChange() {
-		out.linef("%s", faint("Plan digest: "+shown.PlanDigest))
-	}
 }
 
 // unfinished is the error for exit code 1.

@@ -29,6 +29,8 @@ type cluster struct {
 	connector func() (*kube.Connector, error)
 	// impersonates is known once there is a connector.
 	impersonates bool
+	// discovered is set once the catalog has been asked for.
+	discovered func() (kube.Catalog, error)
 }
 
 func (p *plugin) newCluster(config func() clientcmd.ClientConfig) *cluster {
@@ -47,7 +49,7 @@ func (p *plugin) newCluster(config func() clientcmd.ClientConfig) *cluster {
 		if err != nil {
 			return nil, err
 		}
-		connector.RetryReads = true
+		connector.RetryReads, connector.ReadTimeout = true, p.readTimeout
 		return connector, nil
 	})
 	return c
@@ -60,6 +62,18 @@ func (c *cluster) client(cmd *cobra.Command) (*kube.Client, error) {
 		return nil, err
 	}
 	return connector.As(kube.Account{}, cmd.Name()), nil
+}
+
+// catalog asks once, so that a server which does not answer is waited for once.
+func (c *cluster) catalog(cmd *cobra.Command) (kube.Catalog, error) {
+	client, err := c.client(cmd)
+	if err != nil {
+		return kube.Catalog{}, err
+	}
+	if c.discovered == nil {
+		c.discovered = sync.OnceValues(func() (kube.Catalog, error) { return client.Discover(cmd.Context()) })
+	}
+	return c.discovered()
 }
 
 // namespace is that of -n, or else of the context. With all, as for -A, it is empty.

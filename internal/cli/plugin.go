@@ -6,12 +6,14 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/backup"
 )
 
@@ -27,6 +29,8 @@ type plugin struct {
 	kubeFlags         *genericclioptions.ConfigFlags
 	operatorNamespace string
 	verbosity         int
+	// readTimeout follows from --timeout.
+	readTimeout time.Duration
 	// backup is the file of --backup.
 	backup *backup.File
 }
@@ -73,6 +77,19 @@ func refuseBlankFlags(cmd *cobra.Command) error {
 		}
 	})
 	return errors.Join(errs...)
+}
+
+// leastReadTimeout lets a busy server answer, however little a command is to wait for an object.
+const leastReadTimeout = 5 * time.Second
+
+// readTimeoutOf keeps a server that does not answer from holding a command long past its --timeout. A write gets its
+// usual time, in which the server can name a webhook that hangs.
+func readTimeoutOf(cmd *cobra.Command) time.Duration {
+	if !cmd.Flags().Changed("timeout") {
+		return 0
+	}
+	timeout, _ := v1alpha1.Duration(cmd.Flag("timeout").Value.String()).Parse() // The flag has checked it.
+	return max(timeout, leastReadTimeout)
 }
 
 func addAllNamespacesFlag(cmd *cobra.Command, all *bool) {

@@ -65,15 +65,18 @@ type removalList struct {
 	APIVersion string             `json:"apiVersion"`
 	Kind       string             `json:"kind"`
 	Items      []v1alpha1.Removal `json:"items"`
+	// PlanDigest is that of a whole preview.
+	PlanDigest string `json:"planDigest,omitempty"`
 }
 
 func listOf(removals ...v1alpha1.Removal) removalList {
 	for _, removal := range removals {
 		removal.SetManagedFields(nil)
 	}
-	return removalList{"v1", "List", append([]v1alpha1.Removal{}, removals...)}
+	return removalList{APIVersion: "v1", Kind: "List", Items: append([]v1alpha1.Removal{}, removals...)}
 }
 
 func refOf(removal v1alpha1.Removal) v1alpha1.ObjectReference {
-	return v1alpha1.ObjectReference{Kind: removal.GetObjectKind().GroupVersionKind().Kind, Namespace: removal.GetNamespace(), Name: removal.GetName()}
+	kind := removal.GetObjectKind().GroupVersionKind().Kind
+	return v1alpha1.ObjectReference{Kind: kind, Namespace: removal.GetNamespace(), Name: removal.GetName()}
 }

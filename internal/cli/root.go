@@ -66,7 +66,7 @@ func Main(ctx context.Context, version string, args []string, streams genericioo
 	understood := false // Until then, any error is cobra's, about the arguments or flags.
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), refuseBlankFlags(cmd))
-		understood = err == nil
+		understood, p.readTimeout = err == nil, readTimeoutOf(cmd)
 		return err
 	}
 	root.SetArgs(args)

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/manifest"
 )
 
@@ -14,6 +16,7 @@ func (p *plugin) runCommand() *cobra.Command {
 	var (
 		options runOptions
 		files   []string
+		timeout v1alpha1.Duration
 	)
 	cmd := &cobra.Command{
 		Use:     "run -f FILE",
@@ -29,13 +32,22 @@ another. A Continuous removal makes one pass over what is due.`,
   kubectl excise stuck -n staging -o manifest | kubectl excise run -f -
 
   # In a script
-  kubectl excise run -f cleanup.yaml --yes -o json`,
+  kubectl excise run -f cleanup.yaml --yes -o json
+
+  # Do what a preview showed, or nothing
+  kubectl excise run -f cleanup/ --yes --expect-plan sha256:...`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if options.expectPlan != "" && !digestFormat.MatchString(options.expectPlan) {
+				return usagef("--expect-plan takes the digest that a preview prints, which starts with sha256:")
+			}
 			documents, err := p.readManifests(cmd, files)
 			if err != nil {
 				return err
+			}
+			for _, d := range documents {
+				d.Removal.GetCommonSpec().Timeout = cmp.Or(timeout, d.Removal.GetCommonSpec().Timeout)
 			}
 			options.stdinTaken = slices.Contains(files, manifest.Stdin)
 			return p.carryOut(cmd, options, documents)
@@ -43,6 +55,8 @@ another. A Continuous removal makes one pass over what is due.`,
 	}
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil, "A file, a folder, or - for standard input; may be repeated")
 	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("filename"), cmd.MarkFlagFilename("filename", "yaml", "yml", "json")))
+	cmd.Flags().StringVar(&options.expectPlan, "expect-plan", "", "Change nothing unless the plan has this `digest`, which a preview prints")
+	durationFlag(cmd.Flags(), &timeout, "timeout", "Give up waiting for an object after this `duration`, whatever its removal says")
 	addRunFlags(cmd, &options)
 	addBackupFlag(cmd, &options)
 	return cmd
@@ -56,8 +70,10 @@ func (p *plugin) readManifests(cmd *cobra.Command, files []string) ([]manifest.D
 	documents, err := interruptible(cmd.Context(), func() ([]manifest.Document, error) { return manifest.Read(files, p.in, namespace) })
 	for _, d := range documents {
 		// As with kubectl apply, -n must not seem to confine a manifest that says otherwise.
-		if home := d.Removal.GetNamespace(); cmd.Flags().Changed("namespace") && home != namespace && d.Removal.GetTarget().Namespace != namespace {
-			err = errors.Join(err, fmt.Errorf("%s: metadata.namespace: is %s, and -n says %s; leave out one of them", d.Origin, home, namespace))
+		home := d.Removal.GetNamespace()
+		if cmd.Flags().Changed("namespace") && home != namespace && d.Removal.GetTarget().Namespace != namespace {
+			err = errors.Join(err,
+				fmt.Errorf("%s: metadata.namespace: is %s, and -n says %s; leave out one of them", d.Origin, home, namespace))
 		}
 	}
 	if err != nil {

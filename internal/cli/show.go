@@ -88,6 +88,9 @@ func (p *plugin) show(cmd *cobra.Command, args []string, follow bool, output for
 		p.out.linef("%s the operator has not seen the latest edit; this is from before it", yellow("warning:"))
 	}
 	printSummary(p.out, s, everyResult)
+	if s.PlanDigest != "" {
+		p.out.linef("%s", faint("Plan digest: "+s.PlanDigest))
+	}
 	printUpcoming(p.out, s.Upcoming)
 	return ended
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -60,7 +61,7 @@ func addSpecFlags(cmd *cobra.Command, s *specFlags) {
 
 // addKindFlags is for the commands that take a TYPE.
 func addKindFlags(cmd *cobra.Command, s *specFlags) {
-	cmd.Long += "\n\nTYPE may be several types with commas between them, and patterns such as '*.example.com'."
+	cmd.Long += "\n\nTYPE may be several types with commas between them, a category such as all,\nand patterns such as '*.example.com'."
 	cmd.Flags().StringSliceVar(&s.exceptKinds, "except-kinds", nil, "Take these `types` or patterns out of TYPE")
 	cmd.Flags().BoolVar(&s.target.IncludeClusterScoped, "include-cluster-scoped", false, "Let a pattern in TYPE match cluster-scoped kinds too")
 }
@@ -134,29 +135,36 @@ func (p *plugin) wholeTarget(cmd *cobra.Command, s *specFlags, args []string) (v
 
 // resolveTarget completes the flags' target with the kinds, the name and the namespace.
 func (p *plugin) resolveTarget(cmd *cobra.Command, s *specFlags, typed, name string) (v1alpha1.Target, error) {
-	client, err := p.client(cmd)
-	if err != nil {
-		return v1alpha1.Target{}, err
+	catalog, unreachable := p.catalog(cmd)
+	// A script gets its JSON from carryOut, with the kinds as they were typed.
+	if unreachable != nil && (!s.output.isData() || !kube.Failed(unreachable, v1alpha1.ReasonAPIUnavailable)) {
+		return v1alpha1.Target{}, unreachable
 	}
 	var (
-		kinds = strings.Split(typed, ",")
+		kinds []string
 		// like stands for them all in placeTarget.
 		like kube.Resource
 	)
-	for i, kind := range kinds {
-		r := kube.Resource{Namespaced: true}
-		if !strings.Contains(kind, "*") {
-			if r, err = resolveType(cmd.Context(), client, kind); err != nil {
-				return v1alpha1.Target{}, err
-			}
-			kinds[i] = r.GroupResource().String()
+	for kind := range strings.SplitSeq(typed, ",") {
+		if strings.Contains(kind, "*") || unreachable != nil {
+			kinds, like = append(kinds, kind), kube.Resource{Namespaced: true}
+			continue
 		}
-		if !like.Namespaced {
-			like = r
+		named, err := resolveTypes(catalog, []string{kind})
+		if err != nil {
+			return v1alpha1.Target{}, err
+		}
+		for _, served := range named {
+			if full := served.Versions[0].GroupResource().String(); !slices.Contains(kinds, full) {
+				kinds = append(kinds, full)
+			}
+			if !like.Namespaced {
+				like = served.Versions[0]
+			}
 		}
 	}
 	target, err := p.placeTarget(s, like, name)
-	if strings.ContainsAny(typed, ",*") {
+	if len(kinds) > 1 || like.Kind == "" {
 		target.APIVersion, target.Kind, target.Kinds = "", "", kinds
 	}
 	return target, err

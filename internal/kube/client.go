@@ -45,6 +45,8 @@ func (a Account) String() string {
 type Connector struct {
 	// RetryReads is for a command, which has no later round in which to make up for a read or dry run that failed in passing.
 	RetryReads bool
+	// ReadTimeout, if set, may shorten the time that a read gets.
+	ReadTimeout time.Duration
 
 	http    *http.Client
 	server  *url.URL

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
@@ -159,7 +160,7 @@ func (c *Client) sendOnce(ctx context.Context, r request, read func(*http.Respon
 	defer deadline.Stop()
 	var connected atomic.Bool
 	sending = httptrace.WithClientTrace(sending, &httptrace.ClientTrace{
-		GetConn: func(string) { deadline.Reset(cmp.Or(c.connector.http.Timeout, c.connector.timeout)) },
+		GetConn: func(string) { deadline.Reset(c.connector.timeoutOf(r)) },
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	})
 	grace := replyGrace
@@ -173,7 +174,18 @@ func (c *Client) sendOnce(ctx context.Context, r request, read func(*http.Respon
 		defer reply.Body.Close()
 		err = read(reply)
 	}
+	if err != nil && sending.Err() != nil && ctx.Err() == nil {
+		err = &url.Error{Err: fmt.Errorf("timed out after %s", c.connector.timeoutOf(r))}
+	}
 	return c.explain(r, err, connected.Load() && sending.Err() == nil && !os.IsTimeout(err))
+}
+
+func (c *Connector) timeoutOf(r request) time.Duration {
+	timeout := cmp.Or(c.http.Timeout, c.timeout)
+	if r.method == http.MethodGet && c.ReadTimeout > 0 {
+		return min(timeout, c.ReadTimeout)
+	}
+	return timeout
 }
 
 // open returns a reply of success, or an error for explain. It does without client-go's Request, which hides the

@@ -85,6 +85,7 @@ func Begin(removal v1alpha1.Removal, last *v1alpha1.RemovalStatus, now time.Time
 		status.Run.Since = metav1.NewMicroTime(now.Truncate(time.Microsecond))
 	}
 	status.ObservedGeneration, status.Run.RemovalUID, status.Run.Settings = removal.GetGeneration(), removal.GetUID(), settingsOf(removal)
+	status.Applied = applied(removal.GetCommonSpec(), status.Summary) // An earlier release did not store it.
 	for i := range status.Conditions {
 		status.Conditions[i].ObservedGeneration = status.ObservedGeneration
 	}

@@ -28,6 +28,7 @@ func Render(removal v1alpha1.Removal, base *v1alpha1.RemovalStatus, s *engine.Sn
 		Target:     words.Clip(s.Target, maxName), PlanDigest: s.Digest, Summary: s.Summary, Warnings: boundWarnings(s.Warnings),
 		Results: Bound(MarkPreview(onePerObject(s.Results), spec)),
 	}
+	status.Applied = applied(spec, s.Summary)
 	for _, next := range s.Upcoming {
 		next.Target.Name = words.Clip(next.Target.Name, maxName)
 		status.Upcoming = append(status.Upcoming, next)
@@ -55,6 +56,17 @@ func Render(removal v1alpha1.Removal, base *v1alpha1.RemovalStatus, s *engine.Sn
 	}
 	Conclude(status, v, now)
 	return status
+}
+
+func applied(spec *v1alpha1.CommonSpec, summary *v1alpha1.Summary) *int64 {
+	switch {
+	case summary == nil:
+		return nil
+	case spec.DryRun:
+		return new(int64(0))
+	default:
+		return new(summary.Changed)
+	}
 }
 
 // onePerObject keeps the first result of an object that a standing rule has changed, and that has work again.

@@ -31,7 +31,7 @@ spec:
     - jsonPath: .status.summary.matched
       name: Matched
       type: integer
-    - jsonPath: .status.summary.changed
+    - jsonPath: .status.applied
       name: Changed
       type: integer
     - jsonPath: .status.summary.pending
@@ -620,6 +620,11 @@ spec:
                 - generation
                 type: object
                 x-kubernetes-map-type: atomic
+              applied:
+                description: applied is summary.changed or, in a dry run, 0. kubectl
+                  get shows it as CHANGED.
+                format: int64
+                type: integer
               completionTime:
                 description: completionTime is when the run succeeded. Such a run
                   is never repeated.
