@@ -101,14 +101,14 @@ func (p *plugin) clientToRun(cmd *cobra.Command, documents []manifest.Document) 
 
 // printUnreachable gives a script the removals, each stalled for a cluster that could not be reached.
 func (p *plugin) printUnreachable(o runOptions, documents []manifest.Document, failure *kube.Failure) error {
-	snapshot := &engine.Snapshot{State: engine.Working, Trouble: &engine.Trouble{Reason: failure.Reason, Message: failure.Message, Stalled: true}}
+	trouble := &engine.Trouble{Reason: failure.Reason, Message: failure.Message, Stalled: true}
 	var removals []v1alpha1.Removal
 	for _, d := range documents {
 		r, err := newLocalRun(d, o.dryRun, nil)
 		if err != nil {
 			return err
 		}
-		*r.status() = *status.Render(r.Removal, r.status(), snapshot, time.Now())
+		*r.status() = *status.Render(r.Removal, r.status(), &engine.Snapshot{State: engine.Working, Trouble: trouble}, time.Now())
 		r.status().Run = nil
 		removals = append(removals, r.Removal)
 	}
@@ -237,7 +237,8 @@ func printPreviews(out *printer, previews []*localRun) {
 		shown, approval := r.status().DeepCopy(), r.run.Approval()
 		for i, result := range shown.Results {
 			if effects := approval[result.Target.UID].Effects; result.Outcome == v1alpha1.OutcomeBlocked && len(effects) > 0 {
-				shown.Results[i].Warnings = append(shown.Results[i].Warnings, "it is tried all the same; if its way is clear by then, it will "+describeEffects(effects))
+				shown.Results[i].Warnings = append(shown.Results[i].Warnings,
+					"it is tried all the same; if its way is clear by then, it will "+describeEffects(effects))
 			}
 		}
 		printRun(out, r, shown, len(previews) > 1)

@@ -43,7 +43,8 @@ would take a protected object, destroy a volume's data, or break something that 
 	addDeleteFlags(cmd, &how)
 	choiceFlag(cmd, &how.order, "order", "Let controllers finalize their objects before what they need goes (the default), or not",
 		v1alpha1.OrderDependency, v1alpha1.OrderNone)
-	choiceFlag(cmd, (*v1alpha1.InUsePolicy)(&spec.IfInUse), "if-in-use", "For a Secret, ConfigMap, claim or ServiceAccount that something refers to",
+	choiceFlag(cmd, (*v1alpha1.InUsePolicy)(&spec.IfInUse), "if-in-use",
+		"For a Secret, ConfigMap, claim or ServiceAccount that something refers to",
 		v1alpha1.InUseRefuse, v1alpha1.InUseSkip, v1alpha1.InUseRemove)
 	addKindFlags(cmd, &flags)
 	addSpecFlags(cmd, &flags)

@@ -59,18 +59,20 @@ In a PATTERN, * stands for any text. Kubernetes' own finalizers go only when nam
 			return p.submit(cmd, &flags, &v1alpha1.FinalizerRemoval{Spec: spec})
 		},
 	}
-	durationFlag(cmd.Flags(), &spec.TerminatingFor, "terminating-for", "Wait until an object has been terminating for this `duration`, and spare live ones")
+	durationFlag(cmd.Flags(), &spec.TerminatingFor, "terminating-for",
+		"Wait until an object has been terminating for this `duration`, and spare live ones")
 	cmd.Flags().BoolVar(&spec.IncludeContents, "include-contents", false, "For a terminating Namespace or CRD, also free the objects in it")
 	cmd.Flags().BoolVar(&deleteFirst, "delete", false, "Delete each object first; needs --terminating-for")
 	addDeleteFlags(cmd, &how)
-	choiceFlag(cmd, &spec.IfInUse, "if-in-use", "For the protection of a claim or volume that is in use", v1alpha1.InUseRefuse, v1alpha1.InUseRemove)
+	choiceFlag(cmd, &spec.IfInUse, "if-in-use", "For the protection of a claim or volume that is in use",
+		v1alpha1.InUseRefuse, v1alpha1.InUseRemove)
 	addKindFlags(cmd, &flags)
 	addSpecFlags(cmd, &flags)
 	return cmd
 }
 
 // completeTargetThen completes the target, and after it the names that its objects have.
-func (p *plugin) completeTargetThen(flags *specFlags, namesIn func(cmd *cobra.Command, typed string, query kube.Query) []string) cobra.CompletionFunc {
+func (p *plugin) completeTargetThen(flags *specFlags, namesIn func(*cobra.Command, string, kube.Query) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		kind, name, given, err := flags.splitTarget(args)
 		if err != nil {

@@ -112,7 +112,8 @@ func (f selectorFlag) Set(text string) error {
 		if _, taken := selector.MatchLabels[r.Key()]; operator == metav1.LabelSelectorOpIn && len(values) == 1 && !taken {
 			selector.MatchLabels[r.Key()] = v1alpha1.LabelValue(values[0])
 		} else {
-			selector.MatchExpressions = append(selector.MatchExpressions, v1alpha1.LabelRequirement{Key: r.Key(), Operator: operator, Values: values})
+			selector.MatchExpressions = append(selector.MatchExpressions,
+				v1alpha1.LabelRequirement{Key: r.Key(), Operator: operator, Values: values})
 		}
 	}
 	return nil

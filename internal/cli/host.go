@@ -48,8 +48,8 @@ func (p *plugin) execute(ctx context.Context, user *kube.Client, runs []*localRu
 	if err != nil {
 		return err
 	}
-	h := &host{mirrors: inventory.NewMirrors(nil), connector: connector, user: user, progress: p.newProgress(every(runs, (*localRun).dryRun)), runs: runs, backup: p.backup,
-		guards: p.guards(user)}
+	h := &host{mirrors: inventory.NewMirrors(nil), connector: connector, user: user, runs: runs, backup: p.backup,
+		progress: p.newProgress(every(runs, (*localRun).dryRun)), guards: p.guards(user)}
 	defer h.progress.clear()
 	for again := true; again && err == nil; {
 		before := h.changes()
@@ -206,8 +206,8 @@ func namespaceLabels(user *kube.Client) func(context.Context, string, bool) (map
 			})
 		}
 		if kube.Failed(err, v1alpha1.ReasonForbidden) {
-			err = kube.Failf(v1alpha1.ReasonForbidden, "your account may not get Namespace %s, to see whether it is labelled %s; a Role there can grant that",
-				name, v1alpha1.ProtectLabel)
+			err = kube.Failf(v1alpha1.ReasonForbidden,
+				"your account may not get Namespace %s, to see whether it is labelled %s; a Role there can grant that", name, v1alpha1.ProtectLabel)
 		}
 		if o, _ := seen.(*kube.Object); o != nil {
 			return o.Labels, true, nil

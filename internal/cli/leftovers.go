@@ -82,7 +82,7 @@ func (p *plugin) leftovers(cmd *cobra.Command, c *cluster, domain string, output
 		r.Items = append(r.Items, leftover{finding{Context: c.label, Target: t.Ref(), Places: t.Places()}, t.Kept})
 	}
 	verdict := describeOperator(c, found)
-	r.Warnings, r.steps = summarizeLeftovers(found), leftoverSteps(found, p.operatorNamespace)
+	r.Warnings, r.steps = summarizeLeftovers(c, found), leftoverSteps(found, p.operatorNamespace)
 	if output.isData() || output == formatManifest { // The text has it above the items.
 		r.Warnings = slices.Concat(verdict, r.Warnings)
 	}
@@ -158,7 +158,7 @@ var leftoverNouns = []struct {
 }
 
 // summarizeLeftovers says what clearing it all would cost, and what that leaves.
-func summarizeLeftovers(found *leftovers.Report) []string {
+func summarizeLeftovers(c *cluster, found *leftovers.Report) []string {
 	var (
 		deleted       = map[leftovers.Role]int{}
 		total, marked int
@@ -191,7 +191,7 @@ func summarizeLeftovers(found *leftovers.Report) []string {
 			names = append(names, ref.String())
 		}
 		lines = append(lines, "The garbage collector may then delete what those own, and whatever that owns: "+words.List(names)+
-			". To keep one, first take its owner off: kubectl excise fields TYPE/NAME --owner '*/*'")
+			". To keep one, first take its owner off: "+c.command("kubectl excise fields TYPE/NAME --owner '*/*'"))
 	}
 	if len(found.Gaps) > 0 {
 		lines = append(lines, "Not every kind could be listed, so there may be more.")

@@ -51,7 +51,8 @@ func (p *progress) show(statuses ...*v1alpha1.RemovalStatus) {
 	if sum.Matched > 0 {
 		done := sum.Changed + sum.Unchanged
 		filled := int(done * barWidth / sum.Matched)
-		line = fmt.Sprintf("[%s%s] %d/%d  %s  %s", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), done, sum.Matched, counts(sum, p.preview), note)
+		bar := strings.Repeat("#", filled) + strings.Repeat("-", barWidth-filled)
+		line = fmt.Sprintf("[%s] %d/%d  %s  %s", bar, done, sum.Matched, counts(sum, p.preview), note)
 	}
 	switch line = strings.TrimSpace(line); {
 	case line == p.last:

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -35,7 +34,8 @@ func addSpecFlags(cmd *cobra.Command, s *specFlags) {
 	flags.BoolVar(&t.All, "all", false, "Take every object of the kind, instead of a name")
 	flags.BoolVarP(&t.AllNamespaces, "all-namespaces", "A", false, "Look in every namespace but Kubernetes' own and the operator's")
 	flags.Var(selectorFlag{&t.NamespaceSelector}, "namespace-selector", "Look in the namespaces with these labels")
-	flags.BoolVar(&t.IncludeSystemNamespaces, "include-system-namespaces", false, "With -A or --namespace-selector, look in Kubernetes' own namespaces too")
+	flags.BoolVar(&t.IncludeSystemNamespaces, "include-system-namespaces", false,
+		"With -A or --namespace-selector, look in Kubernetes' own namespaces too")
 	textFlag(flags, &t.UID, "uid", "Leave the named object alone unless it has this `uid`")
 	durationFlag(flags, &t.OlderThan, "older-than", "Spare objects younger than this `duration`, such as 7d")
 	textFlag(flags, &t.CreatedBefore, "created-before", "Spare objects created at or after this RFC 3339 `time`")
@@ -63,7 +63,8 @@ func addSpecFlags(cmd *cobra.Command, s *specFlags) {
 func addKindFlags(cmd *cobra.Command, s *specFlags) {
 	cmd.Long += "\n\nTYPE may be several types with commas between them, a category such as all,\nand patterns such as '*.example.com'."
 	cmd.Flags().StringSliceVar(&s.exceptKinds, "except-kinds", nil, "Take these `types` or patterns out of TYPE")
-	cmd.Flags().BoolVar(&s.target.IncludeClusterScoped, "include-cluster-scoped", false, "Let a pattern in TYPE match cluster-scoped kinds too")
+	cmd.Flags().BoolVar(&s.target.IncludeClusterScoped, "include-cluster-scoped", false,
+		"Let a pattern in TYPE match cluster-scoped kinds too")
 }
 
 // deleteFlags are spec.delete, under kubectl's names.
@@ -77,8 +78,10 @@ type deleteFlags struct {
 func addDeleteFlags(cmd *cobra.Command, d *deleteFlags) {
 	choiceFlag(cmd, &d.cascade, "cascade", "Delete dependents after the object (the default), before it, or not at all",
 		metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan)
-	choiceFlag(cmd, &d.volumes, "volumes", "Keep the data of the bound claims that go, or let it go", v1alpha1.VolumesRetain, v1alpha1.VolumesDelete)
-	cmd.Flags().Int64Var(&d.grace, "grace-period", 0, "Replace the object's grace period, in `seconds`. With 0 a Pod goes without waiting for its node")
+	choiceFlag(cmd, &d.volumes, "volumes", "Keep the data of the bound claims that go, or let it go",
+		v1alpha1.VolumesRetain, v1alpha1.VolumesDelete)
+	cmd.Flags().Int64Var(&d.grace, "grace-period", 0,
+		"Replace the object's grace period, in `seconds`. With 0 a Pod goes without waiting for its node")
 }
 
 // options is nil if no flag was given.
@@ -219,7 +222,8 @@ func (p *plugin) chooseHome(cmd *cobra.Command, s *specFlags, removal v1alpha1.R
 	case removal.GetTarget().IncludeClusterScoped, p.isTerminating(cmd, home): // It would be refused there.
 		home = ""
 	default:
-		comment = []string{fmt.Sprintf("Applied, this has the edit role's rights. For more, set serviceAccountName, or move it to namespace %s.", p.operatorNamespace)}
+		comment = []string{"Applied, this has the edit role's rights. For more, set serviceAccountName, or move it to namespace " +
+			p.operatorNamespace + "."}
 	}
 	removal.SetNamespace(home)
 	return comment, err

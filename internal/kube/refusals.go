@@ -35,9 +35,9 @@ var (
 	conversionFailed = regexp.MustCompile(`conversion webhook for ([\w.-]+)/[\w-]+, Kind=(\w+)`)
 	tooLarge         = regexp.MustCompile(`etcdserver: request is too large|message larger than max`)
 	// These are a wrong or missing key. A KMS plugin that is down says something else, and may come back.
-	undecryptable = regexp.MustCompile(`identity transformer tried to read encrypted data|no matching prefix found|no matching key was found|` +
-		`does not match any of the supported transformers|message authentication failed|invalid padding on input|invalid PKCS7 data|` +
-		`output array was not large enough`)
+	undecryptable = regexp.MustCompile(`identity transformer tried to read encrypted data|no matching prefix found|` +
+		`no matching key was found|does not match any of the supported transformers|message authentication failed|` +
+		`invalid padding on input|invalid PKCS7 data|output array was not large enough`)
 	storageKey = regexp.MustCompile(`(?:transform key "|Key: )/[^", ]*/([^", /]+)/([^", /]+)`)
 )
 

@@ -116,12 +116,14 @@ func admit(content map[string]any, namespace string) (v1alpha1.Removal, []error)
 	delete(content, "status")
 	meta, errs := admitMetadata(content, namespace)
 	errs = append(errs, blanks(field.NewPath("spec"), content["spec"])...)
-	errs = append(errs, unknown(pruning.PruneWithOptions(content, s.structural, true, schema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}))...)
+	pruned := pruning.PruneWithOptions(content, s.structural, true, schema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+	errs = append(errs, unknown(pruned)...)
 	if len(errs) > 0 {
 		return nil, errs
 	}
 	defaulting.Default(content, s.structural)
-	invalid := slices.Concat(validation.ValidateCustomResource(nil, content, s.openAPI), listtype.ValidateListSetsAndMaps(nil, s.structural, content))
+	invalid := validation.ValidateCustomResource(nil, content, s.openAPI)
+	invalid = append(invalid, listtype.ValidateListSetsAndMaps(nil, s.structural, content)...)
 	if len(invalid) == 0 { // The rules take the types and bounds for granted.
 		invalid, _ = s.rules().Validate(context.Background(), nil, s.structural, content, nil, celconfig.RuntimeCELCostBudget)
 	}
@@ -129,7 +131,8 @@ func admit(content map[string]any, namespace string) (v1alpha1.Removal, []error)
 		return nil, invalid.ToAggregate().Errors()
 	}
 	removal := New(object.GetKind())
-	if err := errors.Join(objectmeta.SetObjectMeta(content, meta), runtime.DefaultUnstructuredConverter.FromUnstructured(content, removal)); err != nil {
+	err = errors.Join(objectmeta.SetObjectMeta(content, meta), runtime.DefaultUnstructuredConverter.FromUnstructured(content, removal))
+	if err != nil {
 		return nil, []error{err}
 	}
 	*removal.GetStatus() = v1alpha1.RemovalStatus{}
@@ -139,7 +142,8 @@ func admit(content map[string]any, namespace string) (v1alpha1.Removal, []error)
 // admitMetadata keeps what an author sets, and drops what a server had set on a removal that was exported.
 func admitMetadata(content map[string]any, namespace string) (*metav1.ObjectMeta, []error) {
 	path := field.NewPath("metadata")
-	given, found, unknownFields, err := objectmeta.GetObjectMetaWithOptions(content, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
+	options := objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true}
+	given, found, unknownFields, err := objectmeta.GetObjectMetaWithOptions(content, options)
 	switch {
 	case err != nil:
 		return nil, []error{fmt.Errorf("metadata: %w; put quotes around text that YAML takes for a number or a boolean", err)}
