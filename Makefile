@@ -22,7 +22,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .DEFAULT_GOAL := help
 .PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-manual test-clients test-controllers test-oldest test-newest test-upgrade test-faults test-race test-roundtrip roundtrip faults fuzz bench \
-	generate verify lint image image-test dist bin/dist push
+	cascades generate verify lint image image-test dist bin/dist push
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' Makefile
@@ -105,6 +105,9 @@ test-roundtrip: roundtrip ## Remove and restore a few generated applications, an
 
 roundtrip: binaries plugin bin/provisioner ## The same for SEEDS applications, from SEED on.
 	go test -count=1 -timeout=1h ./test/roundtrip/ -seeds=$(SEEDS) $(if $(SEED),-seed=$(SEED))
+
+cascades: binaries plugin bin/ginkgo ## Compare the preview with the garbage collector on GRAPHS (1000) graphs of owners, from SEED on.
+	bin/ginkgo --procs=2 --timeout=3h --focus='The predicted cascade' ./test/plugin/ -- -graphs=$(or $(GRAPHS),1000) $(if $(SEED),-graph-seed=$(SEED))
 
 fuzz: ## Fuzz each parser for FUZZTIME (20s).
 	grep -ro '^func Fuzz[A-Za-z]*' --include='*_test.go' api internal | while IFS=': ' read -r file _ name; do \

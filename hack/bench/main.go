@@ -29,6 +29,7 @@ var groups = []struct {
 	{"deletes", func(r *rig) { r.compareBulk(deletes, 1.2) }},
 	{"keys", func(r *rig) { r.compareBulk(keys, 1.25) }},
 	{"backup", (*rig).backupCost},
+	{"impact", (*rig).impactCost},
 	{"history", (*rig).historyCost},
 	{"restore", (*rig).restoreMemory},
 	{"stuck", (*rig).findStuck},
