@@ -28,6 +28,8 @@ type Entry struct {
 	// Leaves is what stays if the cleanup is skipped, and Outside is true if that is outside the cluster.
 	Leaves  string `json:"leaves"`
 	Outside bool   `json:"outside"`
+	// Prunes is true if that is objects which the controller deletes, and which no owner reference leads to.
+	Prunes bool `json:"prunes"`
 	// IDs are the fields that name what stays.
 	IDs []Path `json:"ids"`
 	// KeptIf has the fields that make the controller itself leave it, each with its values, separated by |.
@@ -108,6 +110,8 @@ func (e Entry) check() error {
 	switch {
 	case len(e.Finalizers) == 0 || e.Project == "":
 		return errors.New("it needs finalizers and a project")
+	case e.Prunes && e.Leaves == "":
+		return errors.New("with prunes, leaves must say what stays")
 	case e.Outside && e.Leaves == "":
 		return errors.New("with outside, leaves must say what stays")
 	case slices.ContainsFunc(e.WaysOut, func(way WayOut) bool { return way.Text == "" }):

@@ -187,6 +187,7 @@
   project: Argo CD
   controllers: ["*application-controller"]
   leaves: all that the Application deployed
+  prunes: true
   sources: ["argoproj/argo-cd:docs/user-guide/app_deletion.md"]
 - finalizers: [workflows.argoproj.io/artifact-gc]
   project: Argo Workflows
@@ -204,6 +205,7 @@
   project: Flux
   controllers: [kustomize-controller*]
   leaves: the objects that it applied
+  prunes: true
   keptIf: {.spec.deletionPolicy: Orphan, .spec.suspend: "true"}
   finishesWhenPaused: true
   waysOut:
@@ -223,6 +225,7 @@
   project: Flux
   controllers: [helm-controller*]
   leaves: the installed Helm release
+  prunes: true
   keptIf: {.spec.suspend: "true"}
   finishesWhenPaused: true
   waysOut:

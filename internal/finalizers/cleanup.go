@@ -43,7 +43,8 @@ func CleanupOf(r kube.Resource, o *kube.Object, finalizer string) Cleanup {
 		return Cleanup{Finalizer: finalizer, Project: "Kubernetes"}
 	}
 	entry := Lookup(r, finalizer)
-	found := Cleanup{Finalizer: finalizer, Project: entry.Project, What: entry.Leaves, Outside: entry.Outside, deletes: entry.Outside}
+	found := Cleanup{Finalizer: finalizer, Project: entry.Project, What: entry.Leaves, Outside: entry.Outside}
+	found.deletes = entry.Outside || entry.Prunes
 	if o.Body == nil {
 		return found
 	}
@@ -79,7 +80,8 @@ func (c *Cleanup) addBuiltIn(r kube.Resource, o *kube.Object) {
 	}
 }
 
-// DeletesOutside reports whether the controller is known to delete something outside the cluster for this object.
+// DeletesOutside reports whether the controller is known to delete something that no cascade has: outside the
+// cluster, or what it deployed.
 func (c Cleanup) DeletesOutside() bool { return c.deletes && c.KeptBy == "" }
 
 // Abandons reports whether skipping the cleanup is known to leave something outside the cluster that would have gone.
@@ -87,6 +89,9 @@ func (c Cleanup) Abandons() bool { return c.Outside && c.KeptBy == "" }
 
 // IfDone says what the controller deletes. It is for a cleanup that DeletesOutside.
 func (c Cleanup) IfDone() string {
+	if !c.Outside {
+		return fmt.Sprintf("finalizer %s may have %s delete %s, which this preview does not name", c.Finalizer, c.Project, c.What)
+	}
 	return fmt.Sprintf("finalizer %s has %s delete %s", c.Finalizer, c.Project, strings.TrimSuffix(c.What, ","))
 }
 

@@ -53,7 +53,7 @@ func TestCleanup(t *testing.T) {
 			"the external resource (arn:q) may be", false, true},
 		"another shape": {kind("Queue.example.com"), "example.com/x", "status: {arn: {a: b}, atProvider: 3}", "", false, false},
 		"inside the cluster": {kind("Application.argoproj.io"), "resources-finalizer.argocd.argoproj.io", "{}",
-			"it may leave all that", false, false},
+			"it may leave all that", true, false},
 		"another kind": {kind("AppProject.argoproj.io"), "resources-finalizer.argocd.argoproj.io", "{}",
 			"it may leave Applications", false, false},
 	} {
