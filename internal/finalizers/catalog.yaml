@@ -1,5 +1,6 @@
 # The finalizers that Excise knows. docs/verdict.md describes the fields. The first entry that matches counts.
-# Each entry was read against its sources (owner/repository:path, or an address) by a model. Few were run on a cluster.
+# A model checked each finalizer's name and effect against its project (sources are owner/repository:path, or an address),
+# some only in excerpts. Most workload names, some field paths and some source paths are unchecked. Few were run on a cluster.
 
 # Kubernetes and its storage sidecars
 - finalizers: [service.kubernetes.io/load-balancer-cleanup]

@@ -70,9 +70,10 @@ var _ = Describe("A stuck namespace", func() {
 	It("is deleted and freed by one removal, Pods first, sparing what is protected", func() {
 		pod := Pod(ns, "p", "nodeName: away", "terminationGracePeriodSeconds: 1").Patch(`{metadata: {%s}}`, hold)
 		early := ConfigMap(ns, "early", hold).Delete()
-		protected := ConfigMap(ns, "protected", hold, `labels: {cleanup.excise.dev/protect: "true"}`)
+		protected := ConfigMap(ns, "protected", hold)
 		r := freeNamespace(all + ", delete: {}, terminatingFor: 0s")
 		status := r.Until(func(s Status) bool { return s.Of("p").Outcome == v1alpha1.OutcomeRemoved })
+		protected.Patch(`{metadata: {labels: {cleanup.excise.dev/protect: "true"}}}`) // Any sooner, and the delete is refused.
 		Expect(Blockers(status.Of(ns))).To(haveOneThatMentions("Node away"))
 		Consistently(early.Untouched).Should(BeTrue())
 

@@ -190,7 +190,7 @@ var _ = Describe("The predicted cascade", func() {
 			for i := range all {
 				var crd Object
 				if i == 0 && policy != "Orphan" { // That is refused where the objects have dependents.
-					crd, _ = CRD("Knot")
+					crd = collectedCRD()
 				}
 				all[i] = &graph{seed: seed + i, random: rand.New(rand.NewPCG(uint64(seed+i), 0)), policy: policy}
 				all[i].build(crd)
@@ -199,6 +199,15 @@ var _ = Describe("The predicted cascade", func() {
 		})
 	}
 })
+
+// collectedCRD waits until the garbage collector watches the kind. It never collects the dependents of one that is gone before that.
+func collectedCRD() Object {
+	crd, group := CRD("Knot")
+	probe := Create(ns, `{apiVersion: %s/v1, kind: Knot, metadata: {name: probe,
+		ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: gone, uid: gone}]}}`, group)
+	Eventually(probe.Exists).Should(BeFalse())
+	return crd
+}
 
 func compareWithTheGarbageCollector(all []*graph, policy string) {
 	command := []string{

@@ -72,7 +72,9 @@ func (r Requests) To(resource string, verbs ...string) Requests {
 // Writes keeps the requests that are not reads, apart from those for the lease.
 func (r Requests) Writes() Requests {
 	return r.Where(func(e auditv1.Event) bool {
-		return !slices.Contains([]string{"get", "list", "watch"}, e.Verb) && e.ObjectRef.Resource != "leases"
+		// A review of one's own rules is a question, though it is sent as a create.
+		return !slices.Contains([]string{"get", "list", "watch"}, e.Verb) &&
+			!slices.Contains([]string{"leases", "selfsubjectrulesreviews"}, e.ObjectRef.Resource)
 	})
 }
 
