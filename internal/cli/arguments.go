@@ -13,7 +13,6 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
-	"excise.dev/excise/internal/words"
 )
 
 // resolveType finds the kind that kubectl would take TYPE for.
@@ -92,5 +91,3 @@ func (p *plugin) getObject(cmd *cobra.Command, args []string, detail kube.Detail
 	}
 	return r, o, err
 }
-
-var shellQuote = words.Shell

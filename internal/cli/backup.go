@@ -8,6 +8,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/backup"
 	"excise.dev/excise/internal/manifest"
+	"excise.dev/excise/internal/words"
 )
 
 func addBackupFlag(cmd *cobra.Command, o *runOptions) {
@@ -39,7 +40,7 @@ func (p *plugin) closeBackup(name string, err *error) {
 		return
 	}
 	if !p.backup.Empty() {
-		p.log.linef("To undo this: kubectl excise restore -f %s", shellQuote(name))
+		p.log.linef("To undo this: kubectl excise restore -f %s", words.Shell(name))
 	}
 	if closing := p.backup.Close(); closing != nil {
 		*err = errors.Join(*err, closing)

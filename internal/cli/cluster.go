@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
 )
 
 const (
@@ -96,7 +97,7 @@ func (c *cluster) command(line string) string {
 	// kubectl takes no flag before a plugin's name, and the end of the line may be past a --.
 	for _, program := range []string{"kubectl excise ", "kubectl ", "flux "} {
 		if arguments, ok := strings.CutPrefix(line, program); ok {
-			return program + "--context " + shellQuote(*c.context) + " " + arguments
+			return program + "--context " + words.Shell(*c.context) + " " + arguments
 		}
 	}
 	return line

@@ -153,7 +153,7 @@ func kindsToSearch(
 
 func addSighting(ctx context.Context, r *report[valueCopy], c *cluster, checker *usage.Checker, h holder) {
 	if h.Backup != "" {
-		command := fmt.Sprintf("kubectl delete removalbackup -n %s %s", h.Object.Namespace, shellQuote(h.Backup))
+		command := fmt.Sprintf("kubectl delete removalbackup -n %s %s", h.Object.Namespace, words.Shell(h.Backup))
 		r.addUnseen(fmt.Sprintf("%s, a part of a backup; to delete that: %s", h.ref(), c.command(command)))
 	}
 	if h.CutShort {

@@ -13,6 +13,7 @@ import (
 	"excise.dev/excise/internal/needle"
 	"excise.dev/excise/internal/search"
 	"excise.dev/excise/internal/usage"
+	"excise.dev/excise/internal/words"
 )
 
 // holder is an object in which the value stands. What is to be done about it follows from these fields alone.
@@ -202,9 +203,9 @@ func (h holder) edit(places []search.Place, advice string) fix {
 		return fix{places: places, advice: advice + ", in the source that " + h.Object.TrackedBy + " applies"}
 	}
 	name := h.Resource.GroupResource().String() + "/" + h.Object.Name
-	command := "kubectl edit " + shellQuote(name)
+	command := "kubectl edit " + words.Shell(name)
 	if h.Object.Namespace != "" {
-		command += " -n " + shellQuote(h.Object.Namespace)
+		command += " -n " + words.Shell(h.Object.Namespace)
 	}
 	return fix{places: places, advice: advice, command: command}
 }

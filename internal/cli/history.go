@@ -18,6 +18,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/history"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/words"
 )
 
 var recordKind = kube.Resource{
@@ -203,7 +204,7 @@ func (p *plugin) restoreLine(e history.Entry) string {
 	}
 	only := path.Join(strings.ToLower(e.Object.Kind), e.Object.Namespace, e.Object.Name)
 	return p.command(fmt.Sprintf("kubectl excise restore %s -n %s --run %s --only %s",
-		shellQuote(strings.ToLower(e.Removal.Kind)+"/"+e.Removal.Name), shellQuote(e.Removal.Namespace), shellQuote(e.Run), shellQuote(only)))
+		words.Shell(strings.ToLower(e.Removal.Kind)+"/"+e.Removal.Name), words.Shell(e.Removal.Namespace), words.Shell(e.Run), words.Shell(only)))
 }
 
 var gapCauses = map[v1alpha1.GapCause]string{

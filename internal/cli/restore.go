@@ -161,7 +161,7 @@ func (p *plugin) readBackup(ctx context.Context, client *kube.Client, args []str
 	}
 	if r.Is(kube.Secrets) {
 		p.log.linef("Once the Secret is back, delete its staged copy: kubectl delete secret -n %s %s",
-			shellQuote(key.Namespace), shellQuote(key.Name))
+			words.Shell(key.Namespace), words.Shell(key.Name))
 		return backup.ReadStaged(ctx, client, key)
 	}
 	if !isRemoval(r) && !r.Is(kube.Backups) {

@@ -84,7 +84,7 @@ func (p *plugin) stuck(cmd *cobra.Command, c *cluster, o stuckOptions) (r report
 	}
 	scope, where := "-A", "in the cluster"
 	if !o.allNamespaces {
-		scope, where = "-n "+shellQuote(namespace), "in namespace "+namespace
+		scope, where = "-n "+words.Shell(namespace), "in namespace "+namespace
 	}
 	if o.olderThan != string(defaultOlderThan) {
 		scope += " --older-than " + o.olderThan

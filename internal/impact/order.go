@@ -84,6 +84,8 @@ func (a *assessment) needs(h Held, n Node) bool {
 		return near(o.Name)
 	case r.Is(kube.CRDs): // A controller can fail when any of its kinds is gone.
 		return domainOf(schema.ParseGroupResource(o.Name).Group) == domainOf(h.Resource.Group)
+	case r.Is(*h.Resource) && len(h.Workloads) == 0: // With no controller in sight, one stuck object does not hold back its peers.
+		return false
 	case isSupportKind(r):
 		// Where the controller was not found, its namespace is not known. The contents of a container answer through that.
 		return o.Namespace == "" || near(o.Namespace) || (len(h.Workloads) == 0 && !n.Inside)

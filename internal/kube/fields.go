@@ -138,7 +138,9 @@ func (o *Object) addShape(r Resource, meta *metav1.ObjectMeta, body []byte) erro
 	}
 	if annotation := meta.Annotations[corev1.LastAppliedConfigAnnotation]; annotation != "" {
 		_, err := cutFields(r, annotation, func(f Field, _ []byte) bool {
-			shape.Applied = append(shape.Applied, f)
+			if f.Type != KeyField || r.Is(ConfigMaps) { // A Secret's keys are for a SecretKeyRemoval alone.
+				shape.Applied = append(shape.Applied, f)
+			}
 			return false
 		})
 		shape.Unreadable = err != nil

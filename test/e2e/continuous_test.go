@@ -31,8 +31,8 @@ var _ = Describe("A standing rule", func() {
 		ConfigMap(ns, "second", hold).Delete()
 		Expect(r.Counts(2, 0, 0, 0).Results[0].Target.Name).To(Equal("second"))
 		requests := audit.Requests().To("configmaps", "get", "list", "patch")
-		Expect(requests.Lines()).To(HaveExactElements(HavePrefix("patch"), HavePrefix("patch")))
-		Expect(requests[0].RequestReceivedTimestamp.Time).To(BeTemporally(">=", first.GetDeletionTimestamp().Add(3*time.Second)))
+		Expect(requests.Lines()).To(HaveExactElements(HavePrefix("list"), HavePrefix("patch"), HavePrefix("patch")), "one look for dependents")
+		Expect(requests[1].RequestReceivedTimestamp.Time).To(BeTemporally(">=", first.GetDeletionTimestamp().Add(3*time.Second)))
 		Expect(live.Untouched()).To(BeTrue())
 
 		stopOperator()

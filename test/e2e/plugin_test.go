@@ -77,7 +77,7 @@ var _ = Describe("The plugin, on the operator's removals", func() {
 	It("shows a removal with blocked objects first, and follows it to its end", func() {
 		ConfigMap(ns, "a", "labels: {bulk: 'yes'}")
 		held := ConfigMap(ns, "b", "labels: {bulk: 'yes'}", hold)
-		r := RemoveResources(ns, bulk+", timeout: 0s, delete: {order: None}")
+		r := RemoveResources(ns, bulk+", timeout: 0s")
 		name := "rr/" + r.GetName()
 		r.Counts(1, 0, 1, 0)
 		Expect(Excise("show", name, "-n", ns, "--watch").Exits(1).Stdout).To(MatchRegexp(`(?s)Terminating .*/b.*Deleted .*/a.*Stalled, StillTerminating`))

@@ -98,7 +98,8 @@ var _ = Describe("The status", func() {
 		status := r.Counts(2, 0, 0, 1)
 		Expect(status.Message()).To(HavePrefix("Dry run: 2 would change"))
 		Expect(status.Results).To(HaveEach(HaveField("Message", And(HavePrefix("Dry run: "), Not(mention("terminating"))))))
-		Expect(status.Of(ns).Message).To(mention("with it would go 3 ConfigMap, 1 Secret, 1 ServiceAccount"))
+		Expect(status.Of(ns).Impact.Counts).To(And(HaveLen(3), HaveKeyWithValue("ConfigMap", BeEquivalentTo(3)),
+			HaveKeyWithValue("Secret", BeEquivalentTo(1)), HaveKeyWithValue("ServiceAccount", BeEquivalentTo(1))))
 		Expect(Kubectl("get", "fr", "-n", System, r.GetName())).To(MatchRegexp(`DRY-RUN.*\n.* true `))
 	})
 
