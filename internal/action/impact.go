@@ -43,7 +43,7 @@ func (e *Executor) Assess(ctx context.Context, s *Subject, c Change) (*impact.Im
 		_, state := around.Owner(s.Item(), ref)
 		return state != impact.Missing
 	}) {
-		_, err := around.Scene.Close()
+		_, err := around.Close()
 		return nil, err
 	}
 	found := impact.Of(around, w)
@@ -51,7 +51,7 @@ func (e *Executor) Assess(ctx context.Context, s *Subject, c Change) (*impact.Im
 		found.Orphaned = around.Dependents(s.Item())
 	}
 	var err error
-	if found.Unseen, err = around.Scene.Close(); err != nil {
+	if found.Unseen, err = around.Close(); err != nil {
 		return nil, err
 	}
 	if i := slices.IndexFunc(found.Unseen, func(g inventory.Gap) bool { return g.IsOf(kube.Claims) }); i >= 0 && w.Volumes == v1alpha1.VolumesRetain {

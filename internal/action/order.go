@@ -74,7 +74,7 @@ func (s surroundings) heldWhere(name, namespace string, wanted func(types.UID) b
 				all.held = append(all.held, held)
 			}
 		}
-		all.gaps, err = own.Scene.Close()
+		all.gaps, err = own.Close()
 		return all, err
 	})
 	if s.Miss(all.gaps...); err != nil {

@@ -135,7 +135,7 @@ func (a *attempt) finishReplacement(ctx context.Context, live *unstructured.Unst
 		return live, nil
 	}
 	u := all[i]
-	if shown := a.it.result.Action; !a.dryRun && shown != Finish && !(a.it.Replaced && a.Action == PutBack) {
+	if shown := a.it.result.Action; !a.dryRun && shown != Finish && (!a.it.Replaced || a.Action != PutBack) {
 		return nil, errChanged
 	}
 	if a.Action == "" {

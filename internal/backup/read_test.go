@@ -78,7 +78,7 @@ var _ = Describe("Reading a backup", func() {
 			entries = append(entries, named(fmt.Sprint("x", i), strings.Repeat(marker, 128<<10)))
 		}
 		file := fileOf(entries...)
-		entries = nil
+		clear(entries)
 		before := heapInUse()
 		b, err := ReadFile(bytes.NewReader(file), DefaultMaxSize)
 		Expect(err).NotTo(HaveOccurred())

@@ -111,7 +111,11 @@ func (a *attempt) findVolume(ctx context.Context, uid types.UID) (volumeState, e
 			return volumeState{}, fmt.Errorf("%s must be restored first", it.Target)
 		}
 	}
-	if phaseOf(a.object) == string(corev1.ClaimPending) && (err != nil || claimIn(volume).UID != a.Target.UID) {
+	neverBound := unread
+	if err == nil {
+		neverBound = claimIn(volume).UID != a.Target.UID
+	}
+	if neverBound && phaseOf(a.object) == string(corev1.ClaimPending) {
 		return volumeState{}, nil // It named the volume, and never had it.
 	}
 	switch {

@@ -75,7 +75,8 @@ func TestActivity(t *testing.T) {
 		says := lenient[statement](asJSON(t, fmt.Sprintf("metadata: {managedFields: [{manager: %s, subresource: %q, time: %q}]}",
 			c.manager, c.subresource, now.Add(-c.written).Format(time.RFC3339))))
 		q := question{finalizer: "pond.example.com/drain", kind: ponds, managers: []string{"ponder", "kubectl-patch"}}
-		NewWithT(t).Expect(q.activity(o, says, nil, now) != "").To(Equal(c.active), name)
+		active := q.activity(o, says, nil, now) != ""
+		NewWithT(t).Expect(active).To(Equal(c.active), name)
 	}
 }
 

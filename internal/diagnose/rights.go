@@ -105,7 +105,7 @@ func (q question) access(grants []grant) (a access) {
 	for _, g := range grants {
 		here := g.namespace == "" || g.namespace == q.namespace
 		// Projects add their kinds to edit and admin, which are for people. Those of the control plane have no workload.
-		telling := g.key.Namespace != "" || !(g.key.Name == "edit" || g.key.Name == "admin" || strings.HasPrefix(g.key.Name, "system:"))
+		telling := g.key.Namespace != "" || (g.key.Name != "edit" && g.key.Name != "admin" && !strings.HasPrefix(g.key.Name, "system:"))
 		for _, rule := range g.rules {
 			writes, inGroup := covers(rule.Verbs, "update", "patch"), covers(rule.APIGroups, q.kind.Group)
 			updates := writes && inGroup && covers(rule.Resources, q.kind.Resource, q.kind.Resource+"/finalize")

@@ -140,11 +140,12 @@ func (d *Diagnoser) fill(ctx context.Context, n *Node) []prerequisite {
 		d.follow(ctx, n.Item, &h)
 	}
 	for _, user := range h.users {
-		if user.Object.Terminating() {
+		switch {
+		case user.Object.Terminating():
 			h.doomed = append(h.doomed, prerequisite{user.Item, "it uses the storage"})
-		} else if user.Resource.Is(kube.Pods) {
+		case user.Resource.Is(kube.Pods):
 			h.causes = append(h.causes, userCause(user, d.nodeOf(ctx, user.Object)))
-		} else {
+		default:
 			h.causes = append(h.causes, userCause(user, podNode{}))
 		}
 	}

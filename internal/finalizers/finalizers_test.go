@@ -66,7 +66,9 @@ func TestCleanup(t *testing.T) {
 			}
 			cleanup := CleanupOf(c.r, o, c.finalizer)
 			g.Expect(cleanup.IfSkipped()).To(HavePrefix(c.left))
-			g.Expect(cleanup.IfSkipped() == "").To(Equal(c.left == ""))
+			if c.left == "" {
+				g.Expect(cleanup.IfSkipped()).To(BeEmpty())
+			}
 			g.Expect(cleanup.DeletesOutside()).To(Equal(c.deletes))
 			g.Expect(cleanup.Abandons()).To(Equal(c.abandons))
 		})

@@ -91,7 +91,7 @@ func (a *assessment) refuse() {
 	}
 	for _, risk := range alike[:min(len(alike), namedBlockers)] {
 		o := risk.Object
-		a.Refusal.With(v1alpha1.Blocker{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, Message: risk.Message})
+		a.Refusal = a.Refusal.With(v1alpha1.Blocker{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, Message: risk.Message})
 	}
 }
 

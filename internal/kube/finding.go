@@ -40,7 +40,7 @@ func (f Finding) Blocker() v1alpha1.Blocker {
 func (e *Failure) Because(findings ...Finding) *Failure {
 	e.Findings, e.Blockers = findings, nil
 	for _, f := range findings {
-		e.With(f.Blocker())
+		e.Blockers = append(e.Blockers, f.Blocker())
 	}
 	return e
 }

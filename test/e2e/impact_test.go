@@ -18,15 +18,15 @@ import (
 const protected = "labels: {cleanup.excise.dev/protect: 'true'}"
 
 // boundClaim makes a claim of 100Gi with more metadata, and its volume.
-func boundClaim(namespace, name, policy, metadata string) (claim, volume Object) {
+func boundClaim(metadata string) (claim, volume Object) {
 	GinkgoHelper()
-	const spec = "accessModes: [ReadWriteOnce], storageClassName: ''"
+	const name, spec = "data", "accessModes: [ReadWriteOnce], storageClassName: ''"
 	volume = Create("", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {%s, capacity: {storage: 100Gi},
-		persistentVolumeReclaimPolicy: %s, csi: {driver: disk.example.com, volumeHandle: x}, claimRef: {namespace: %s, name: %s}}}`,
-		Unique("pv"), spec, policy, namespace, name)
-	claim = Create(namespace, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, %s},
+		persistentVolumeReclaimPolicy: Delete, csi: {driver: disk.example.com, volumeHandle: x}, claimRef: {namespace: %s, name: %s}}}`,
+		Unique("pv"), spec, ns, name)
+	claim = Create(ns, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, %s},
 		spec: {%s, volumeName: %s, resources: {requests: {storage: 100Gi}}}}`, name, metadata, spec, volume.GetName())
-	Kubectl("wait", "-n", namespace, "--for=jsonpath={.status.phase}=Bound", "pvc/"+name)
+	Kubectl("wait", "-n", ns, "--for=jsonpath={.status.phase}=Bound", "pvc/"+name)
 	return claim, volume
 }
 
@@ -92,7 +92,7 @@ var _ = Describe("What goes with a target", func() {
 	})
 
 	It("keeps data unless delete.volumes says what becomes of it", func() {
-		claim, volume := boundClaim(ns, "data", "Delete", ownedBy(owner))
+		claim, volume := boundClaim(ownedBy(owner))
 		r := RemoveResources(System, "%s", target)
 		Expect(risks(r.Stalled("WouldDestroyData").Only())).To(ConsistOf(
 			mention("DestroysData PersistentVolume "+volume.GetName(), "100Gi", "delete.volumes: Retain")))
@@ -107,7 +107,7 @@ var _ = Describe("What goes with a target", func() {
 	})
 
 	It("lets a claim go that is named by its kind, but not one that a pattern matches", func() {
-		claim, _ := boundClaim(ns, "data", "Delete", "labels: {disk: x}")
+		claim, _ := boundClaim("labels: {disk: x}")
 		Expect(Excise("delete", "*", "-l", "disk=x", "-n", ns, "--yes").Exits(1).Stdout).To(mention("WouldDestroyData", "--volumes Delete"))
 		Expect(claim.Now().GetDeletionTimestamp()).To(BeNil())
 		Expect(Excise("delete", "pvc", "-l", "disk=x", "-n", ns, "--yes").Exits(0).Stdout).To(mention("DestroysData"))
@@ -115,7 +115,7 @@ var _ = Describe("What goes with a target", func() {
 	})
 
 	It("spares what a target that is refused still needs", func() {
-		boundClaim(ns, "data", "Delete", ownedBy(Create(ns, `{apiVersion: v1, kind: Pod, metadata: {name: db, labels: {app: db}},
+		boundClaim(ownedBy(Create(ns, `{apiVersion: v1, kind: Pod, metadata: {name: db, labels: {app: db}},
 			spec: {containers: [{name: db, image: db, envFrom: [{configMapRef: {name: settings}}]}]}}`)))
 		settings := ConfigMap(ns, "settings", "labels: {app: db}")
 		Excise("delete", "configmaps,pods", "-l", "app=db", "-n", ns, "--yes").Exits(1)

@@ -126,7 +126,7 @@ var _ = Describe("The order of a delete", func() {
 
 	It("deletes nothing ahead of a namespace that its guards keep", func() {
 		mill := installMillOperator(ns, ns).newMill(ns)
-		boundClaim(ns, "data", "Delete", "")
+		boundClaim("")
 		RemoveResources(System, "%s", namespace()).Stalled("WouldDestroyData")
 		Expect(mill.Untouched()).To(BeTrue())
 	})

@@ -145,7 +145,8 @@ var _ = Describe("stuck and why", func() {
 		manifests := map[string]string{}
 		for trouble, namespace := range names {
 			ran := Excise("stuck", "-n", namespace, anyAge, "-o", "manifest")
-			Expect(ran.Code == 0).To(Equal(Namespace(namespace).Exists()), "it fails only for a namespace that is gone")
+			succeeded := ran.Code == 0
+			Expect(succeeded).To(Equal(Namespace(namespace).Exists()), "it fails only for a namespace that is gone")
 			manifests[trouble] = ran.Stdout
 		}
 		for _, trouble := range []string{"version", "policy", "balancer", "ring", "volume", "node"} {

@@ -74,7 +74,8 @@ func (a *application) restore(file string) []backup.Result {
 	for _, result := range report.Items {
 		a.tell("%s %s: %s %s", result.Outcome, result.Target, result.Message, result.Warnings)
 	}
-	a.Expect(code != 0).To(Equal(slices.ContainsFunc(report.Items, notWhole)), "exit code %d", code)
+	failed := code != 0
+	a.Expect(failed).To(Equal(slices.ContainsFunc(report.Items, notWhole)), "exit code %d", code)
 	a.awaitSight(report.Items)
 	return report.Items
 }
