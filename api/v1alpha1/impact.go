@@ -101,7 +101,7 @@ type Risk struct {
 	// +kubebuilder:validation:MaxLength=2048
 	Message string `json:"message"`
 
-	// command, if there is one, avoids it.
+	// command avoids it, if there is such a one.
 	// +optional
 	// +kubebuilder:validation:MaxLength=2048
 	Command string `json:"command,omitempty"`

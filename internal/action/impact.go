@@ -18,6 +18,8 @@ import (
 type Plan interface {
 	// Deletes reports whether the run deletes an object.
 	Deletes(uid types.UID) bool
+	// Tries is also true of a target that is refused for now.
+	Tries(uid types.UID) bool
 	// Takes is also true of the held objects that go with those. Revision grows when there is one more.
 	Takes(uid types.UID) bool
 	Revision() int64
@@ -37,7 +39,8 @@ func (e *Executor) Assess(ctx context.Context, s *Subject, c Change) (*impact.Im
 		orphans: w.Propagation == metav1.DeletePropagationOrphan,
 	}
 	if step != nil {
-		around.strict = step.Requires == Unreferenced && (w.IfInUse == v1alpha1.InUseRefuse || w.IfInUse == v1alpha1.InUseSkip)
+		around.checksUse = step.Requires == Unreferenced
+		around.strict = around.checksUse && (w.IfInUse == v1alpha1.InUseRefuse || w.IfInUse == v1alpha1.InUseSkip)
 	}
 	if w.Cause == impact.Disowned && slices.ContainsFunc(step.OwnersLeft, func(ref metav1.OwnerReference) bool {
 		_, state := around.Owner(s.Item(), ref)
@@ -74,7 +77,7 @@ func (e *Executor) Assess(ctx context.Context, s *Subject, c Change) (*impact.Im
 // writeThatEnds describes a change to impact, and returns the step with which the object disappears, or nil.
 func (e *Executor) writeThatEnds(ctx context.Context, s *Subject, c Change) (w impact.Write, ending *Step) {
 	w = impact.Write{
-		Target: s.Item(), Planned: e.Plan.Deletes, Flags: e.Client.Account().Name == "", Ahead: s.ahead,
+		Target: s.Item(), Planned: e.Plan.Deletes, Tried: e.Plan.Tries, Flags: e.Client.Account().Name == "", Ahead: s.ahead,
 		PlansContainers: func() bool { return e.Planner.Traits().Deletes && e.Plan.Names(ctx, kube.Resource.IsContainer) },
 		NamesClaims:     func() bool { return e.Plan.Names(ctx, kube.Claims.Is) },
 	}
@@ -82,7 +85,7 @@ func (e *Executor) writeThatEnds(ctx context.Context, s *Subject, c Change) (w i
 	for i := range c.Steps {
 		switch step := &c.Steps[i]; {
 		case step.Verb == Delete && !s.Object.Terminating():
-			w.Cause, w.Propagation, w.Volumes, ending = impact.Deleted, step.Delete.PropagationPolicy, step.Delete.Volumes, step
+			w.Cause, w.Propagation, ending = impact.Deleted, step.Delete.PropagationPolicy, step
 		case step.Verb == Delete: // It only hastens the end.
 			w.Cause, ending = impact.Freed, step
 		case step.Verb == Finalize || step.Patch.TakesFinalizers():
@@ -101,7 +104,7 @@ func (e *Executor) writeThatEnds(ctx context.Context, s *Subject, c Change) (w i
 		w.Cause, ending = impact.Freed, last
 	}
 	if ending != nil {
-		w.IfInUse = ending.IfInUse
+		w.IfInUse, w.Volumes = ending.IfInUse, ending.Delete.Volumes
 	}
 	w.Ordered = ending != nil && ending.Requires == Unreferenced && ending.Delete.Order != v1alpha1.OrderNone
 	w.OwnUseChecked = ending != nil && ending.Requires == EmptiedUnused

@@ -24,6 +24,8 @@ type surroundings struct {
 	// target is the object that is written to, and strict is true if ifInUse is written out.
 	target          types.UID
 	strict, orphans bool
+	// checksUse is true if the step looks for the target's referrers itself, and says what it could not list.
+	checksUse bool
 }
 
 // get reads the metadata of an object once.
@@ -115,7 +117,7 @@ func (s surroundings) Users(n impact.Node, goes func(types.UID) bool) (users []i
 		users = append(users, impact.Link{By: use.By, How: use.How})
 	}
 	for _, unchecked := range found.Unchecked {
-		if n.Object.UID != s.target { // For that one, the step's own check says what it could not list.
+		if n.Object.UID != s.target || !s.checksUse {
 			s.Miss(unchecked.Gap)
 		}
 	}

@@ -3,11 +3,13 @@ package engine
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
@@ -23,6 +25,9 @@ const deletesLast = time.Minute
 type deleteSet struct {
 	mu  sync.RWMutex
 	due map[types.UID]time.Time
+	// refused has the targets that stay for now, and may go at their next try. Two of them can be tried at once, so
+	// neither keeps a dependent of both.
+	refused sets.Set[types.UID]
 	// held has the target that takes along each object which a controller must finalize. revision counts those.
 	held     map[types.UID]types.UID
 	revision atomic.Int64
@@ -33,7 +38,10 @@ type deleteSet struct {
 }
 
 func newDeleteSet() *deleteSet {
-	return &deleteSet{due: map[types.UID]time.Time{}, held: map[types.UID]types.UID{}, along: map[types.UID]v1alpha1.ObjectReference{}}
+	return &deleteSet{
+		due: map[types.UID]time.Time{}, refused: sets.New[types.UID](),
+		held: map[types.UID]types.UID{}, along: map[types.UID]v1alpha1.ObjectReference{},
+	}
 }
 
 type goneObject struct {
@@ -45,6 +53,7 @@ type goneObject struct {
 func (d *deleteSet) set(uid types.UID, due time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.refused.Delete(uid)
 	if due.Equal(Never) {
 		delete(d.due, uid)
 	} else {
@@ -52,10 +61,25 @@ func (d *deleteSet) set(uid types.UID, due time.Time) {
 	}
 }
 
+// stay takes a target out. It is a refused one unless its report, which may be nil, says that it is left alone for its own sake.
+func (d *deleteSet) stay(uid types.UID, report *action.Report) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.due, uid)
+	isProtected := func(risk v1alpha1.Risk) bool { return risk.Type == v1alpha1.RiskProtected }
+	if report == nil || report.Outcome == v1alpha1.OutcomeBlocked ||
+		(report.Impact != nil && slices.ContainsFunc(report.Impact.Risks, isProtected)) {
+		d.refused.Insert(uid)
+	} else {
+		d.refused.Delete(uid)
+	}
+}
+
 func (d *deleteSet) reset() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	clear(d.due)
+	clear(d.refused)
 }
 
 func (d *deleteSet) has(uid types.UID) bool {
@@ -63,6 +87,14 @@ func (d *deleteSet) has(uid types.UID) bool {
 	defer d.mu.RUnlock()
 	due, found := d.due[uid]
 	return found && !due.After(time.Now())
+}
+
+// tries is also true of a refused target.
+func (d *deleteSet) tries(uid types.UID) bool {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	due, found := d.due[uid]
+	return (found && !due.After(time.Now())) || d.refused.Has(uid)
 }
 
 func (d *deleteSet) noteHeld(held []types.UID, target types.UID) {
@@ -79,12 +111,12 @@ func (d *deleteSet) noteHeld(held []types.UID, target types.UID) {
 	}
 }
 
-// takes reports whether the run deletes an object or, for one that is held, takes it along.
+// takes reports whether the run tries to delete an object or, for one that is held, to take it along.
 func (d *deleteSet) takes(uid types.UID) bool {
 	d.mu.RLock()
 	target, along := d.held[uid]
 	d.mu.RUnlock()
-	return d.has(uid) || (along && d.has(target))
+	return d.tries(uid) || (along && d.tries(target))
 }
 
 // noteAlong is called before a write, since the garbage collector can be faster than its reply. It returns the targets
@@ -111,7 +143,7 @@ func (d *deleteSet) forgetHeld() {
 	defer d.mu.Unlock()
 	maps.DeleteFunc(d.held, func(_, target types.UID) bool {
 		_, found := d.due[target]
-		return !found
+		return !found && !d.refused.Has(target)
 	})
 }
 
@@ -161,7 +193,7 @@ func (r *Run) noteDelete(o *object) {
 	}
 	switch o.outcome() {
 	case v1alpha1.OutcomeBlocked, v1alpha1.OutcomeProtected, v1alpha1.OutcomeSkipped:
-		r.deletes.set(o.Object.UID, Never)
+		r.deletes.stay(o.Object.UID, o.report)
 	case v1alpha1.OutcomeWaiting:
 		r.deletes.set(o.Object.UID, o.due)
 	default:

@@ -141,6 +141,9 @@ func (w *worker) targetKinds(ctx context.Context) (target.Kinds, error) {
 // Deletes implements action.Plan.
 func (w *worker) Deletes(uid types.UID) bool { return w.deletes.has(uid) }
 
+// Tries implements action.Plan.
+func (w *worker) Tries(uid types.UID) bool { return w.deletes.tries(uid) }
+
 // Takes implements action.Plan.
 func (w *worker) Takes(uid types.UID) bool { return w.deletes.takes(uid) }
 

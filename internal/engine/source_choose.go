@@ -94,7 +94,7 @@ func (v *planning) checkTogether(ctx context.Context) error {
 		var going []*observation
 		for i, seen := range open {
 			if stays[i] {
-				v.deletes.set(seen.Object.UID, Never)
+				v.deletes.stay(seen.Object.UID, seen.report)
 			} else {
 				going = append(going, seen)
 			}

@@ -175,7 +175,7 @@ func (c *cascade) fateOfOther(item inventory.Item) fate {
 	c.fates[o.UID] = stays
 	var f fate
 	switch {
-	case c.write.Planned(o.UID) && !o.Terminating():
+	case c.write.Tried(o.UID) && !o.Terminating():
 		f = policyFate(o, c.write.Propagation)
 	case o.Terminating() || c.containerGoes(item):
 		f = fateOf(o, background)

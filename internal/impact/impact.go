@@ -42,6 +42,8 @@ type Write struct {
 	// Planned reports whether the same run deletes an object, and PlansContainers whether those may be containers.
 	Planned         func(types.UID) bool
 	PlansContainers func() bool
+	// Tried is also true of a target that is refused for now. As an owner it counts as one that goes.
+	Tried func(types.UID) bool
 	// NamesClaims reports whether the target names the kind of claims exactly.
 	NamesClaims func() bool
 	// Ordered is true under delete.order: Dependency. Ahead has the held contents, once they were deleted ahead of the target.

@@ -115,10 +115,8 @@ func (w *world) Cleanup(item inventory.Item, finalizer string) finalizers.Cleanu
 
 func (w *world) deleting(name string, planned ...types.UID) impact.Write {
 	yes := func() bool { return true }
-	return impact.Write{
-		Target: w.named(name)[0], Cause: impact.Deleted, PlansContainers: yes, NamesClaims: yes,
-		Planned: func(uid types.UID) bool { return slices.Contains(planned, uid) },
-	}
+	goes := func(uid types.UID) bool { return slices.Contains(planned, uid) }
+	return impact.Write{Target: w.named(name)[0], Cause: impact.Deleted, PlansContainers: yes, NamesClaims: yes, Planned: goes, Tried: goes}
 }
 
 func TestWhatGoes(t *testing.T) {
@@ -177,7 +175,8 @@ func TestStages(t *testing.T) {
 	w.add(widgets, "installation")
 	w.add(kube.Deployments, "operator", "installation")
 	w.add(kube.Pods, "operator-pod", "operator").Object.Owners[0].Controller = new(true)
-	w.add(kube.Secrets, "credentials")
+	w.add(widgets, "sealed")
+	w.add(kube.Secrets, "credentials", "sealed")
 	w.add(kube.RoleBindings, "rights")
 	w.add(widgets, "widget", "!example.com/x")
 	w.add(kube.Pods, "worker", "widget")
@@ -196,6 +195,18 @@ func TestStages(t *testing.T) {
 	} {
 		g.Expect(of(name, nil).After).To(HaveLen(waits), name)
 	}
+}
+
+func TestOwnersOfHeldObjectsDoNotWaitForEachOther(t *testing.T) {
+	w := &world{}
+	for _, owner := range []string{"one", "two"} {
+		w.add(kube.Deployments, owner)
+		w.add(kube.Secrets, owner+"-password", owner)
+		w.add(kube.Pods, owner+"-held", owner, "!example.com/x")
+	}
+	write := w.deleting("one", "one", "two")
+	write.Ordered = true
+	NewWithT(t).Expect(impact.Of(w, write).After).To(BeEmpty())
 }
 
 func TestAChainOfOwnersIsFollowedToItsEnd(t *testing.T) {

@@ -60,6 +60,9 @@ func (a *assessment) order() {
 			return a.listed.Has(h.Object.UID) || h.Resource.IsContainer() || !slices.ContainsFunc(a.nodes, func(n Node) bool { return a.needs(h, n) })
 		})
 	}
+	if len(own) > 0 && len(inside) == 0 { // Two that each take a held object along would wait for each other.
+		others = slices.DeleteFunc(others, func(h Held) bool { return !a.write.Tried(h.Object.UID) })
+	}
 	for _, h := range others {
 		a.After = append(a.After, h.Item)
 	}
@@ -169,6 +172,18 @@ func (a *assessment) laterStage(all []Held) sets.Set[types.UID] {
 	for uid := range workloads {
 		for owner := takenBy[uid]; owner != ""; owner = takenBy[owner] {
 			later.Insert(owner)
+		}
+	}
+	// A custom resource that owns what is needed, as a sealed Secret does, waits with it. One that owns a held object does
+	// not, or its controller would put that back.
+	ownsLater, ownsHeld := sets.New[types.UID](), sets.New[types.UID]()
+	for _, n := range slices.Backward(a.Cascade) {
+		uid := n.Object.UID
+		if held.Has(uid) || ownsHeld.Has(uid) {
+			ownsHeld.Insert(n.With)
+		} else if later.Has(uid) || (ownsLater.Has(uid) && isCustom(n)) {
+			later.Insert(uid)
+			ownsLater.Insert(n.With)
 		}
 	}
 	return later

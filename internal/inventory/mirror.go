@@ -66,7 +66,9 @@ type mirror struct {
 	byParent map[types.UID]sets.Set[types.UID]
 	// views counts the runs that hold it, under the lock of Mirrors. scenes counts those who read it now.
 	views, scenes int
-	idle          *time.Timer
+	// losses counts the times that a kind's objects were dropped without a new list of them.
+	losses int
+	idle   *time.Timer
 }
 
 // mirroredKind is a mirror's knowledge of one kind.
@@ -222,14 +224,18 @@ func (m *mirror) refresh(ctx context.Context, r *Reader, kinds [][]kube.Resource
 		})
 	}
 	_ = group.Wait() // Failures are gaps.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for name, k := range m.kinds {
 		if !k.current(since, time.Now()) { // It is no longer served.
+			m.losses += min(len(k.kept), 1)
 			m.dropKind(name)
 		}
 	}
-	return ctx.Err()
+	return nil
 }
 
 func (m *mirror) relist(ctx context.Context, r *Reader, versions []kube.Resource, follow bool) {
@@ -256,6 +262,9 @@ func (m *mirror) relist(ctx context.Context, r *Reader, versions []kube.Resource
 		if time.Since(k.failingSince) > deadLasts {
 			k.gap.Class = DeadAPI
 		}
+	}
+	if again && k.gap != nil {
+		m.losses += min(len(m.kinds[name].kept), 1)
 	}
 	m.dropKind(name)
 	m.kinds[name] = k

@@ -21,20 +21,30 @@ import (
 type Scene struct {
 	ctx    context.Context
 	reader *Reader
-	// open has the mirrors that were asked, each with its gaps.
-	open map[*mirror][]Gap
-	gaps map[string]Gap
-	err  error
+	open   map[*mirror]opened
+	gaps   map[string]Gap
+	err    error
+}
+
+// opened is how a mirror stood when a scene first asked it.
+type opened struct {
+	gaps   []Gap
+	losses int
 }
 
 // Scene starts a scene. The reader must have a view.
 func (r *Reader) Scene(ctx context.Context) *Scene {
-	return &Scene{ctx: ctx, reader: r, open: map[*mirror][]Gap{}}
+	return &Scene{ctx: ctx, reader: r, open: map[*mirror]opened{}}
 }
 
 // Close returns what could not be seen, by name. A list that may work the next time, or that has no room, is an error.
 func (s *Scene) Close() ([]Gap, error) {
-	for m := range s.open {
+	for m, was := range s.open {
+		m.mu.RLock()
+		if m.losses != was.losses { // Another scene's list has failed meanwhile.
+			s.err = cmp.Or(s.err, kube.ErrStale)
+		}
+		m.mu.RUnlock()
 		m.leave()
 	}
 	return slices.SortedFunc(maps.Values(s.gaps), func(a, b Gap) int { return cmp.Compare(a.Name, b.Name) }), cmp.Or(s.ctx.Err(), s.err)
@@ -92,8 +102,8 @@ func (r *Reader) wanted(ctx context.Context, s scope) (wanted, error) {
 func (s *Scene) mirror(namespace string, d depth, only string) (*mirror, []Gap) {
 	r := s.reader
 	m := r.view.mirror(scope{r.Client.Account(), namespace, d, only})
-	if gaps, open := s.open[m]; open {
-		return m, gaps
+	if was, open := s.open[m]; open {
+		return m, was.gaps
 	}
 	m.enter()
 	w, err := r.wanted(s.ctx, m.scope)
@@ -111,7 +121,7 @@ func (s *Scene) mirror(namespace string, d depth, only string) (*mirror, []Gap) 
 			gaps = append(gaps, *k.gap)
 		}
 	}
-	s.open[m] = gaps
+	s.open[m] = opened{gaps, m.losses}
 	return m, gaps
 }
 

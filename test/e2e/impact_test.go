@@ -106,6 +106,22 @@ var _ = Describe("What goes with a target", func() {
 		Eventually(claim.Exists).Should(BeFalse())
 	})
 
+	It("keeps data that has two owners in one plan", func() {
+		other := ConfigMap(ns, "other", "labels: {app: x}")
+		claim, _ := boundClaim(ownedBy(owner, other))
+		r := RemoveResources(System, "target: {%s, namespace: %s, selector: {matchLabels: {app: x}}}", cm, ns)
+		r.Counts(0, 0, 0, 2)
+		r.Stalled("WouldDestroyData")
+		Expect(claim.Exists() && owner.Untouched() && other.Untouched()).To(BeTrue())
+	})
+
+	It("retains the volume of an object that it only frees", func() {
+		_, volume := boundClaim(ownedBy(owner))
+		owner.Patch("{metadata: {%s}}", hold).Delete()
+		RemoveFinalizers(System, "%s, %s, delete: {volumes: Retain}", target, hold).Ready("Completed")
+		Expect(reclaimPolicy(volume)).To(Equal("Retain"))
+	})
+
 	It("lets a claim go that is named by its kind, but not one that a pattern matches", func() {
 		claim, _ := boundClaim("labels: {disk: x}")
 		Expect(Excise("delete", "*", "-l", "disk=x", "-n", ns, "--yes").Exits(1).Stdout).To(mention("WouldDestroyData", "--volumes Delete"))

@@ -802,7 +802,8 @@ spec:
                             description: Risk is one harm that a removal may do.
                             properties:
                               command:
-                                description: command, if there is one, avoids it.
+                                description: command avoids it, if there is such a
+                                  one.
                                 maxLength: 2048
                                 type: string
                               message:

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
 	"excise.dev/excise/internal/finalizers"
@@ -76,6 +78,9 @@ func (p *planner) Plan(s *action.Subject) action.Change {
 		}
 		step.Requires, step.IfInUse = action.StorageUnused, p.spec.IfInUse
 		c.Steps = append(c.Steps, step)
+	}
+	for i := range c.Steps { // Whichever step ends the object releases its volumes.
+		c.Steps[i].Delete.Volumes = ptr.Deref(p.spec.Delete, v1alpha1.DeleteOptions{}).Volumes
 	}
 	if !c.HasWork() && o.Terminating() && len(spared) > 0 {
 		c.Warnings = []string{"it is terminating, and is still held by " + words.List(all) + "; a pattern spares " + words.List(spared) +

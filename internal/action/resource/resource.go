@@ -24,9 +24,14 @@ func (*planner) Detail(r kube.Resource) kube.Detail {
 func (*planner) Present(kube.Resource, *kube.Object) []string { return nil }
 
 func (p *planner) Plan(s *action.Subject) action.Change {
-	steps := action.DeleteSteps(s, ptr.Deref(p.spec.Delete, v1alpha1.DeleteOptions{}), v1alpha1.InUsePolicy(p.spec.IfInUse))
+	how := ptr.Deref(p.spec.Delete, v1alpha1.DeleteOptions{})
+	steps := action.DeleteSteps(s, how, v1alpha1.InUsePolicy(p.spec.IfInUse))
 	for i := range steps {
 		steps[i].Requires = action.Unreferenced
 	}
-	return action.Change{Steps: steps, AwaitEnd: true}
+	c := action.Change{Steps: steps, AwaitEnd: true}
+	if len(steps) == 0 && how.Volumes == v1alpha1.VolumesRetain && s.Deletion == nil {
+		c.Warnings = []string{"it is terminating already, so this run sets none of its volumes to Retain"}
+	}
+	return c
 }
