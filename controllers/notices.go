@@ -127,10 +127,12 @@ func (w *noticeWriter) withdraw(ctx context.Context, rule v1alpha1.ObjectReferen
 	switch {
 	case client.IgnoreNotFound(err) != nil:
 		return err
-	case apierrors.IsNotFound(err) || removal.GetUID() != rule.UID || !givesNotice(removal):
+	case apierrors.IsNotFound(err) || removal.GetUID() != rule.UID || removal.GetDeletionTimestamp() != nil:
 		w.board.WithdrawAll(rule.UID, nil)
 	case removal.GetCommonSpec().Suspend:
 		return nil
+	case !givesNotice(removal):
+		w.board.WithdrawAll(rule.UID, nil)
 	}
 	former := kind.newRemoval()
 	former.SetNamespace(rule.Namespace)
@@ -167,7 +169,7 @@ func noticeEvent(rule, object v1alpha1.ObjectReference, at time.Time) *eventsv1.
 	if rule.Kind == "ResourceRemoval" {
 		verb = "delete"
 	}
-	note := fmt.Sprintf("%s will %s %s at %s. To keep it, label it %s=true. To postpone this, set the annotation %s to a later time.",
+	note := fmt.Sprintf("%s will %s %s at %s. To keep it, label it %s=true. To postpone this, set the annotation %s to a later time in that form.",
 		rule, verb, object, at.UTC().Format(time.RFC3339), v1alpha1.ProtectLabel, v1alpha1.DueAnnotation)
 	if object.APIVersion == "v1" && object.Kind == kube.Namespaces.Kind {
 		object.Namespace = object.Name // That is where its owners can read it.

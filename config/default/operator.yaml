@@ -408,6 +408,34 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: "excise-records"
+  labels:
+    app.kubernetes.io/name: excise
+    app.kubernetes.io/instance: "excise"
+    app.kubernetes.io/version: "0.1.0"
+    cleanup.excise.dev/protect: "true"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [cleanup.excise.dev]
+      apiVersions: ["*"]
+      operations: [CREATE, UPDATE]
+      resources: [removalrecords]
+  matchConditions:
+  - name: not-the-operator
+    expression: request.userInfo.username != 'system:serviceaccount:excise-system:excise'
+  validations:
+  - expression: >-
+      [object, oldObject].all(o, o == null || !(has(o.history) || has(o.notices))) || (oldObject != null &&
+      object.?history == oldObject.?history && object.?notices == oldObject.?notices && object.page == oldObject.page &&
+      object.format == oldObject.format && object.metadata.?labels == oldObject.metadata.?labels)
+    reason: Forbidden
+    message: only the operator writes the history and notices
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: "excise-warnings"
   labels:
     app.kubernetes.io/name: excise
@@ -460,6 +488,19 @@ metadata:
     cleanup.excise.dev/protect: "true"
 spec:
   policyName: "excise"
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "excise-records"
+  labels:
+    app.kubernetes.io/name: excise
+    app.kubernetes.io/instance: "excise"
+    app.kubernetes.io/version: "0.1.0"
+    cleanup.excise.dev/protect: "true"
+spec:
+  policyName: "excise-records"
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

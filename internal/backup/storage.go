@@ -130,6 +130,9 @@ func (a *attempt) findVolume(ctx context.Context, uid types.UID) (volumeState, e
 	case holder.UID != "" && holder.UID == uid:
 	case volume.DeletionTimestamp != nil && retained(volume):
 		return volumeState{}, fmt.Errorf("PersistentVolume %s is terminating; restore again once it is gone", name)
+	case !retained(volume) && volume.DeletionTimestamp == nil && volume.Status.Phase == corev1.VolumeFailed && key(holder) == key(a.Target):
+		return volumeState{}, fmt.Errorf("PersistentVolume %s could not be reclaimed, and may still have the data; "+
+			"set its reclaim policy to Retain, and restore again", name)
 	case volume.DeletionTimestamp != nil, !retained(volume) && holder.UID != "" && key(holder) == key(a.Target),
 		volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRecycle:
 		lost := fmt.Sprintf("PersistentVolume %s had the reclaim policy %s", name, volume.Spec.PersistentVolumeReclaimPolicy)

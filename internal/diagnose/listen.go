@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"excise.dev/excise/internal/finalizers"
@@ -90,19 +91,25 @@ func (d *Diagnoser) complaintsOf(warnings []warning) (found []complaint) {
 }
 
 // masked takes Secret values out of complaints: those of the object's namespace, of any that its spec names, and of
-// its controller's. Where the account may not read the Secrets that are most likely quoted, messages are left out.
+// its controller's; for a cluster-scoped object with no known controller, all. Where the account may not read the Secrets that are most likely quoted, messages are left out.
 func (d *Diagnoser) masked(ctx context.Context, o *kube.Object, controllerNamespace string, complaints []complaint) []complaint {
 	if len(complaints) == 0 {
 		return nil
 	}
 	namespaces := slices.Concat([]string{o.Namespace, controllerNamespace}, finalizers.Path(".spec..namespace").In(o.Body))
 	namespaces = slices.DeleteFunc(namespaces, func(name string) bool { return len(validation.IsDNS1123Label(name)) > 0 })
+	slices.Sort(namespaces)
 	namespaces = slices.Compact(namespaces)
+	if len(namespaces) > mostMasks || (o.Namespace == "" && controllerNamespace == "") {
+		namespaces = []string{metav1.NamespaceAll}
+	}
 	var mask search.Mask
 	blind := false
-	for _, namespace := range namespaces[:min(len(namespaces), mostMasks)] {
+	for _, namespace := range namespaces {
 		more, err := d.maskOf(ctx, namespace, complaints)
-		mask, blind = mask.With(more), blind || (err != nil && (o.Namespace == "" || namespace == o.Namespace))
+		// A tenant may read no Secret of another namespace, and sees the same message in its own object.
+		excused := o.Namespace != "" && namespace != o.Namespace && namespace != metav1.NamespaceAll && inventory.IsForbidden(err)
+		mask, blind = mask.With(more), blind || (err != nil && !excused)
 	}
 	return maskAll(complaints, mask, blind)
 }

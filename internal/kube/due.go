@@ -13,6 +13,9 @@ func dueIn(annotations map[string]string) int64 {
 		return 0
 	}
 	at, err := time.Parse(time.RFC3339, text)
+	if err != nil { // An owner who postpones may give only the day.
+		at, err = time.Parse(time.DateOnly, text)
+	}
 	if err != nil {
 		return 0
 	}

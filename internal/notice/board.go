@@ -140,8 +140,15 @@ func (b *Board) Load(record *v1alpha1.RemovalRecord) {
 	if stored == nil || record.Format != v1alpha1.NoticeFormat || record.Page < 0 || record.Page >= maxPages {
 		return
 	}
+	// Whoever can write a record in one namespace must not speak for a rule, or its account, of another.
+	if stored.Removal.Namespace != record.Namespace {
+		return
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if l := b.rules[stored.Removal.UID]; l != nil && l.rule.Namespace != record.Namespace {
+		return
+	}
 	l := b.ledgerOf(stored.Removal, stored.ServiceAccountName)
 	for _, notice := range stored.Items {
 		e := &entry{Notice: notice}

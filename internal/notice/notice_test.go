@@ -157,6 +157,11 @@ var _ = Describe("A board", func() {
 		Expect(op.board.Store("r", func(*v1alpha1.RemovalRecord) error { return errors.New("refused") })).NotTo(Succeed())
 		op.store()
 		Expect(op.records).To(HaveLen(2))
+		moved, other := &v1alpha1.RemovalRecord{}, NewBoard(func(v1alpha1.ObjectReference) {})
+		Expect(json.Unmarshal(op.records["notices-r-0"], moved)).To(Succeed())
+		moved.Namespace = "tenant"
+		other.Load(moved)
+		Expect(other.Rules()).To(BeEmpty(), "a record speaks only for a rule of its own namespace")
 		op.restart()
 		clear(op.records)
 		for i := range pageSize {

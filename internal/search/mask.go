@@ -34,6 +34,9 @@ type Mask struct{ forms [][]string }
 var credential = regexp.MustCompile(`(?i)(://[^/\s:@]*:)([^/\s]+)@|(\b(?:bearer|basic) )([\w.~+/=-]{16,})|` +
 	`((?:pass(?:word|wd)?|pwd|token|secret|api_?key|access_?key)(?:=|": ?"))([^\s&"]+)`)
 
+// setting matches a password in a file of YAML. In a message the same words are mostly prose.
+var setting = regexp.MustCompile(`(?i)(?:pass(?:word|wd)?|pwd|token|secret|key) *[:=] *['"]?([^\s'"]+)`)
+
 // MaskOf reads the Secrets of a namespace. Given texts, it keeps only what is in them, and so takes little memory.
 func MaskOf(ctx context.Context, client *kube.Client, namespace string, texts ...string) (Mask, error) {
 	var (
@@ -68,7 +71,8 @@ func MaskOf(ctx context.Context, client *kube.Client, namespace string, texts ..
 // stringHeader is the memory that a string takes besides its bytes.
 const stringHeader = 16
 
-// maskedForms are the ways in which an error message may have a value: each line, and a short value encoded too.
+// maskedForms are the ways in which an error message may have a value: each line, and for a short value
+// its encodings and the passwords in it.
 func maskedForms(value string) (forms []string) {
 	trimmed := strings.TrimSpace(value)
 	forms = slices.DeleteFunc(strings.Split(trimmed, "\n"), func(line string) bool { return len(line) > longestMasked })
@@ -77,7 +81,15 @@ func maskedForms(value string) (forms []string) {
 	}
 	if len(trimmed) >= shortestMasked && len(value) <= longestMasked {
 		quoted := strconv.Quote(trimmed)
-		forms = append(forms, quoted[1:len(quoted)-1], url.QueryEscape(trimmed), base64.RawStdEncoding.EncodeToString([]byte(value)))
+		inJSON, _ := json.Marshal(trimmed)
+		forms = append(forms, quoted[1:len(quoted)-1], string(inJSON[1:len(inJSON)-1]), url.QueryEscape(trimmed), url.PathEscape(trimmed),
+			base64.RawStdEncoding.EncodeToString([]byte(value)))
+		for _, match := range credential.FindAllStringSubmatch(trimmed, -1) {
+			forms = append(forms, match[2], match[4], match[6])
+		}
+		for _, match := range setting.FindAllStringSubmatch(trimmed, -1) {
+			forms = append(forms, match[1])
+		}
 	}
 	return slices.DeleteFunc(slices.Compact(forms), func(form string) bool { return len(form) < shortestMasked })
 }

@@ -8,20 +8,22 @@ import (
 
 func TestMask(t *testing.T) {
 	var mask Mask
-	for _, value := range []string{"made-up 1\n", "abcdef", "defghi", "a\"b\\c", "line one\nline two", "no"} {
+	for _, value := range []string{"made-up 1\n", "abcdef", "defghi", "a\"b\\c", "line one\nline two", "no", "p&ss<w0rd", "db:\n  password: hunter22", "postgres://u:hunter33@db"} {
 		mask = mask.With(Mask{[][]string{maskedForms(value)}})
 	}
 	for text, want := range map[string]string{
-		"no login with made-up 1.":        "no login with ***.",
-		"GET /?p=made-up+1":               "GET /?p=***",
-		"got bWFkZS11cCAxCg==":            "got ***==",
-		"xabcdefghix abcdef":              "x***x ***",
-		`bad "a\"b\\c"`:                   `bad "***"`,
-		"at line two":                     "at ***",
-		"dial postgres://app:p4ss@db/x":   "dial postgres://app:***@db/x",
-		"/add?name=a&pass=other&b=c":      "/add?name=a&pass=***&b=c",
-		`{"password": "other"}`:           `{"password": "***"}`,
-		`secret "db" not found: no token`: `secret "db" not found: no token`,
+		"no login with made-up 1.":          "no login with ***.",
+		"GET /?p=made-up+1":                 "GET /?p=***",
+		"got bWFkZS11cCAxCg==":              "got ***==",
+		"xabcdefghix abcdef":                "x***x ***",
+		`bad "a\"b\\c"`:                     `bad "***"`,
+		`got "p\u0026ss\u003cw0rd"`:         `got "***"`,
+		"neither 'hunter22' nor 'hunter33'": "neither '***' nor '***'",
+		"at line two":                       "at ***",
+		"dial postgres://app:p4ss@db/x":     "dial postgres://app:***@db/x",
+		"/add?name=a&pass=other&b=c":        "/add?name=a&pass=***&b=c",
+		`{"password": "other"}`:             `{"password": "***"}`,
+		`secret "db" not found: no token`:   `secret "db" not found: no token`,
 	} {
 		NewWithT(t).Expect(mask.Apply(text, 100)).To(Equal(want))
 	}

@@ -71,6 +71,14 @@ var _ = Describe("The history", func() {
 			_, err := Cluster.Run("", "kubectl", "auth", "can-i", verb, "removalrecords", "-n", ns, "--as=admin")
 			Expect(err).To(HaveOccurred(), verb)
 		}
+
+		By("and a role that covers records cannot forge it")
+		page := Kubectl("get", "removalrecords", "-n", ns, "-l", v1alpha1.HistoryLabel, "-o", "jsonpath={.items[0].metadata.name}")
+		copied := strings.Replace(Kubectl("get", "removalrecord", page, "-n", ns, "-o", "json"), `"name": "`+page, `"name": "forged`, 1)
+		Expect(Cluster.Run(copied, "kubectl", "create", "-f", "-")).Error().To(MatchError(ContainSubstring("only the operator")))
+		Expect(Cluster.Run("", "kubectl", "patch", "removalrecord", page, "-n", ns, "--type=merge", "-p", `{"history": null}`)).
+			Error().To(MatchError(ContainSubstring("only the operator")))
+		Kubectl("annotate", "removalrecord", page, "-n", ns, "note=harmless")
 	})
 
 	It("has a delete that has not ended, and then its end in its place", func() {

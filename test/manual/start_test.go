@@ -61,8 +61,6 @@ func install(r *reader) {
 
 	deployment := Existing("apps/v1", "Deployment", System, localcluster.Release)
 	crd := Existing("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "resourceremovals.cleanup.excise.dev")
-	database(r)
-
 	r.runs("make dist")
 	Expect(Cluster.AwaitInstallation()).To(Succeed())
 	r.runs("kubectl api-resources")
