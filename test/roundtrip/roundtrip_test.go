@@ -126,7 +126,7 @@ func (a *application) roundTrip() {
 	}).MustPassRepeatedly(5).Should(Succeed())
 }
 
-// awaitSight waits until the informers show what was restored, and no longer what was there before.
+// awaitSight waits until the informers show what was created or restored, and no longer what was there before.
 func (a *application) awaitSight(results []backup.Result) {
 	a.Eventually(func(g Gomega) {
 		objects := a.objects()
