@@ -118,7 +118,7 @@ var _ = Describe("What goes with a target", func() {
 	It("retains the volume of an object that it only frees", func() {
 		_, volume := boundClaim(ownedBy(owner))
 		owner.Patch("{metadata: {%s}}", hold).Delete()
-		RemoveFinalizers(System, "%s, %s, delete: {volumes: Retain}", target, hold).Ready("Completed")
+		RemoveFinalizers(System, "%s, %s, terminatingFor: 0s, delete: {volumes: Retain}", target, hold).Ready("Completed")
 		Expect(reclaimPolicy(volume)).To(Equal("Retain"))
 	})
 
