@@ -5,9 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/hack/localcluster"
 	"excise.dev/excise/internal/history"
 )
 
@@ -38,16 +40,19 @@ func (r *rig) historyCost() {
 		fmt.Sprint(*size, " entries"), len(entries) == *size)
 
 	var replay cost
+	config := rest.CopyConfig(r.Config)
+	config.Impersonate.UserName = "system:serviceaccount:" + localcluster.Namespace + ":" + localcluster.Release
+	operator := must(client.New(config, client.Options{}))
 	for range replays {
 		namespace := r.namespace()
-		r.charge(&replay, func() { r.writeHistory(namespace, entries, len(stored.Items)) })
+		r.charge(&replay, func() { writeHistory(operator, namespace, entries, len(stored.Items)) })
 	}
 	share := 100 * replay.total().Seconds() / replays / run.total().Seconds()
 	report("CPU time of writing it, as a share of the run's", fmt.Sprintf("%.2f%%", share), "2%", share <= 2)
 }
 
 // writeHistory stores entries as the operator does, in twice as many batches as it made records.
-func (r *rig) writeHistory(namespace string, entries []history.Entry, records int) {
+func writeHistory(operator client.Client, namespace string, entries []history.Entry, records int) {
 	var (
 		log      history.Log
 		versions = map[string]string{}
@@ -62,9 +67,9 @@ func (r *rig) writeHistory(namespace string, entries []history.Entry, records in
 			record := step.Record
 			log, record.Namespace, record.ResourceVersion = step.After, namespace, versions[record.Name]
 			if record.ResourceVersion == "" {
-				check(r.client.Create(ctx, record))
+				check(operator.Create(ctx, record))
 			} else {
-				check(r.client.Update(ctx, record))
+				check(operator.Update(ctx, record))
 			}
 			versions[record.Name] = record.ResourceVersion
 		}

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,7 +19,8 @@ func (r *rig) impactCost() {
 	for i := range samples {
 		name := objectName(i)
 		kubectl = append(kubectl, timed(func() { must(r.Run("", "kubectl", "delete", "configmap", name, "-n", forKubectl)) }))
-		plugin = append(plugin, timed(func() { must(r.Run("", r.pluginPath(), "delete", "configmap", name, "-n", forPlugin, "--yes")) }))
+		took, _ := r.plugin("delete", "configmap", name, "-n", forPlugin, "--yes")
+		plugin = append(plugin, took)
 		operator = append(operator, r.remove(deletes.removal(forOperator, name, v1alpha1.Selection{Name: name}), 1))
 	}
 	reportRatio("a named delete by the plugin", plugin, kubectl, "kubectl delete", 3)
@@ -28,8 +28,6 @@ func (r *rig) impactCost() {
 	r.slowRule()
 	r.manyNamespaces()
 }
-
-func (r *rig) pluginPath() string { return filepath.Join(r.Root, "bin", "kubectl-excise") }
 
 // slowRule counts the requests of a standing rule that deletes once a second, as an account with few rights.
 func (r *rig) slowRule() {

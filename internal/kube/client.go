@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
 
 	"excise.dev/excise/internal/fair"
@@ -56,6 +57,8 @@ type Connector struct {
 	timeout time.Duration
 
 	listWorked, listFailed atomic.Bool
+	// noAPIServices has the accounts that were lately refused the APIServices.
+	noAPIServices *cache.Expiring
 }
 
 // NewConnector prepares impersonated requests, of which concurrency may be active at once.
@@ -71,7 +74,10 @@ func NewConnector(config *rest.Config, concurrency int) (*Connector, error) {
 		return nil, fmt.Errorf("preparing the API client: %w", err)
 	}
 	limiter := fair.NewLimiter(concurrency)
-	return &Connector{http: client, server: server, limiter: limiter, agent: config.UserAgent, timeout: requestTimeout}, nil
+	return &Connector{
+		http: client, server: server, limiter: limiter, agent: config.UserAgent, timeout: requestTimeout,
+		noAPIServices: cache.NewExpiring(),
+	}, nil
 }
 
 // Client sends requests as one account, within one removal's share.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	discoveryv2 "k8s.io/api/apidiscovery/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -148,6 +149,9 @@ func (c *Client) markAggregated(ctx context.Context, catalog Catalog, name strin
 	if !slices.ContainsFunc(catalog.Kinds, func(s Served) bool { return !BuiltInGroup(s.Versions[0].Group) }) {
 		return
 	}
+	if _, refused := c.connector.noAPIServices.Get(c.account); refused {
+		return
+	}
 	r := Query{Resource: APIServices, Name: name}.request("list", acceptJSON)
 	r.params.Set("limit", "5000")
 	services, err := fetch[struct {
@@ -159,6 +163,9 @@ func (c *Client) markAggregated(ctx context.Context, catalog Catalog, name strin
 			} `json:"spec"`
 		} `json:"items"`
 	}](ctx, c, r)
+	if Failed(err, v1alpha1.ReasonForbidden) { // A standing rule would else fill the audit log.
+		c.connector.noAPIServices.Set(c.account, true, 5*time.Minute)
+	}
 	if err != nil {
 		return
 	}

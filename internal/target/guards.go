@@ -55,7 +55,7 @@ func (g *Guards) isOwn(r kube.Resource, o *kube.Object) bool {
 	case r.Is(kube.CRDs):
 		return strings.HasSuffix(o.Name, "."+v1alpha1.GroupVersion.Group)
 	case r.Is(kube.Policies), r.Is(kube.PolicyBindings):
-		return o.Name == g.Installation || o.Name == g.Installation+"-warnings"
+		return o.Name == g.Installation || o.Name == g.Installation+"-warnings" || o.Name == g.Installation+"-records"
 	default:
 		return r.Group == rbacv1.GroupName && strings.HasPrefix(o.Name, g.Installation+":") &&
 			(o.Namespace == "" || o.Namespace == g.Namespace)

@@ -247,6 +247,21 @@ var _ = Describe("What goes with a target", func() {
 		Expect(len(refused)).To(BeNumerically("<=", 10), "%v", refused.Lines())
 	})
 
+	It("costs a standing rule with few rights no refusal after its first delete", func() {
+		Account(ns, "few", "{apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, delete]}")
+		r := RemoveResources(ns, "%s, serviceAccountName: few, mode: Continuous", bulk)
+		for i := range int64(4) {
+			ConfigMap(ns, fmt.Sprint("x", i), "labels: {bulk: 'yes'}")
+			r.Counts(i+1, 0, 0, 0)
+			if i == 0 {
+				audit = AuditFromNow()
+			}
+			time.Sleep(1100 * time.Millisecond) // What is not watched is then out of date.
+		}
+		refused := audit.Requests().By(r).Where(func(e auditv1.Event) bool { return e.ResponseStatus.Code == http.StatusForbidden })
+		Expect(refused.Lines()).To(BeEmpty())
+	})
+
 	It("is not looked for when a label or a live object's finalizer comes off", func() {
 		ConfigMap(ns, "live", hold)
 		for _, r := range []Removal{RemoveFields(ns, "%s, labels: [app]", target), RemoveFinalizers(ns, "target: {%s, name: live}, %s", cm, hold)} {
