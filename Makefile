@@ -22,7 +22,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .DEFAULT_GOAL := help
 .PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-manual test-clients test-controllers test-oldest test-newest test-upgrade test-faults test-race test-roundtrip roundtrip faults fuzz bench \
-	cascades generate verify lint image image-test dist bin/dist push
+	test-programs cascades generate verify lint image image-test dist bin/dist push
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' Makefile
@@ -86,6 +86,8 @@ test-newest: ## Run the end-to-end suite on the newest Kubernetes, with constrai
 
 test-upgrade: binaries build bin/ginkgo $(RELEASED:%=bin/released-%) ## Upgrade from each release in mid-run, and open what it stored.
 	bin/ginkgo --procs=2 ./test/upgrade/
+
+test-programs: bin/provisioner $(RELEASED:%=bin/released-%)
 
 bin/released-%:
 	hack/released.sh $* $@
