@@ -56,8 +56,11 @@ func (b *Board) erase(ctx context.Context, client *kube.Client, e *entry) error 
 		return err
 	}
 	b.mu.Lock()
-	left := b.soonest(o.UID)
+	left, busy := b.soonest(o.UID), slices.ContainsFunc(b.byObject[o.UID], func(e *entry) bool { return e.sending })
 	b.mu.Unlock()
+	if busy { // That notice may yet fail, and its time would then stand in the annotation for nobody.
+		return kube.ErrStale
+	}
 	_, err = client.Patch(ctx, kind, o, kube.GuardVersion(o).SetDue(o, left), kube.Detail{}, false)
 	return err
 }

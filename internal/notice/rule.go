@@ -77,7 +77,7 @@ func (r *Rule) check(o *kube.Object, due, now time.Time) (Schedule, *entry) {
 	wanted := later(due, postponed)
 	schedule := Schedule{At: later(wanted, roundUp(now.Add(r.Period+writeTime))), GiveAt: later(wanted.Add(-r.Lead()), now), Given: e != nil}
 	if schedule.GiveAt.After(now) {
-		b.withdraw(e)
+		r.withdraw(o.UID)
 	}
 	return schedule, nil
 }
@@ -147,6 +147,10 @@ func (r *Rule) finish(e *entry, written *kube.Object, err error) {
 func (r *Rule) Withdraw(object types.UID) {
 	r.Board.mu.Lock()
 	defer r.Board.mu.Unlock()
+	r.withdraw(object)
+}
+
+func (r *Rule) withdraw(object types.UID) {
 	for _, e := range r.Board.byObject[object] { // One may be on its way.
 		if e.ledger.rule.UID == r.Ref.UID {
 			r.Board.withdraw(e)
