@@ -81,7 +81,7 @@ func maskedForms(value string) (forms []string) {
 	}
 	if len(trimmed) >= shortestMasked && len(value) <= longestMasked {
 		quoted := strconv.Quote(trimmed)
-		inJSON, _ := json.Marshal(trimmed)
+		inJSON, _ := json.Marshal(trimmed) //nolint:errchkjson // A string always has a form in JSON.
 		forms = append(forms, quoted[1:len(quoted)-1], string(inJSON[1:len(inJSON)-1]), url.QueryEscape(trimmed), url.PathEscape(trimmed),
 			base64.RawStdEncoding.EncodeToString([]byte(value)))
 		for _, match := range credential.FindAllStringSubmatch(trimmed, -1) {
