@@ -146,6 +146,9 @@ func (r *Restoration) walk(ctx context.Context, dryRun bool) {
 	planned := func(it *item) bool { return it.result.Outcome == Planned }
 	for _, w := range r.waves {
 		p.each(ctx, w.finishing, func(it *item) bool { return it.open != nil })
+		if !dryRun {
+			r.awaitBindings(ctx, w.items)
+		}
 		p.each(ctx, w.items, func(it *item) bool { return dryRun || planned(it) })
 		p.early = dryRun && (p.early || slices.ContainsFunc(w.items, planned))
 	}
