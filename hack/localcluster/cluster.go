@@ -152,7 +152,9 @@ func (c *Cluster) start(options Options) error {
 	}
 	c.controllerArgs = []string{controllers, "--kubeconfig=" + c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
 		"--service-account-private-key-file=" + c.Path("accounts.key"), "--root-ca-file=" + c.Path("tls.crt"),
-		"--flex-volume-plugin-dir=" + c.Path("plugins"), "--kube-api-qps=200", "--kube-api-burst=400"}
+		"--flex-volume-plugin-dir=" + c.Path("plugins"), "--kube-api-qps=200", "--kube-api-burst=400",
+		// By default every terminating namespace is woken each five minutes, at a moment that no test can foresee.
+		"--namespace-sync-period=24h"}
 	if err := c.startControllers(); err != nil {
 		return err
 	}
