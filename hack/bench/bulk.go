@@ -143,7 +143,9 @@ func (r *rig) race(what string, n int, create func(*rig, metav1.ObjectMeta) erro
 			if s.prepare != nil {
 				s.prepare()
 			}
-			r.charge(&s.cost, func() { s.times = append(s.times, s.work(namespace, n)) })
+			r.profiled(fmt.Sprint(what, " ", n, " ", s.name, " ", round), func() {
+				r.charge(&s.cost, func() { s.times = append(s.times, s.work(namespace, n)) })
+			})
 		}
 	}
 	for _, s := range sides[1:] {

@@ -54,7 +54,7 @@ func (r *rig) restartOperator(args ...string) {
 	if r.operator != nil {
 		check(r.operator.Terminate())
 	}
-	r.operator = must(r.StartOperator(localcluster.OperatorOptions{Args: args}))
+	r.operator = must(r.StartOperator(localcluster.OperatorOptions{Args: args, Profiles: *profiles != ""}))
 	r.remove(finalizers.removal(r.namespace(), "warm-up", v1alpha1.Selection{Name: "absent"}), 0)
 }
 

@@ -76,12 +76,14 @@ type OperatorOptions struct {
 	Server string
 	// Args follow the Deployment's, and so override them.
 	Args []string
+	// Profiles has it serve Go's profiles.
+	Profiles bool
 }
 
 // Operator is a running operator.
 type Operator struct {
 	*Process
-	MetricsAddress, HealthAddress string
+	MetricsAddress, HealthAddress, ProfileAddress string
 }
 
 // Token returns a token of a ServiceAccount.
@@ -121,6 +123,14 @@ func (c *Cluster) StartOperator(options OperatorOptions) (*Operator, error) {
 	}
 	args := slices.Concat(pod.Containers[0].Args,
 		[]string{"--metrics-bind-address=" + operator.MetricsAddress, "--health-probe-bind-address=" + operator.HealthAddress}, options.Args)
+	if options.Profiles {
+		port, err := freePort()
+		if err != nil {
+			return nil, err
+		}
+		operator.ProfileAddress = address(port)
+		args = append(args, "--pprof-bind-address="+operator.ProfileAddress)
+	}
 	env := []string{"KUBECONFIG=" + kubeconfig, "POD_NAMESPACE=" + namespace}
 	if limit := pod.Containers[0].Resources.Limits.Memory().Value(); limit > 0 { // A process has no cgroup of its own to read.
 		env = append(env, fmt.Sprint("GOMEMLIMIT=", limit-limit/10))
