@@ -303,6 +303,16 @@ func (r ObjectReference) String() string {
 	return r.Kind + " " + r.Namespace + "/" + r.Name
 }
 
+// Key is the object's namespace and name.
+func (r ObjectReference) Key() types.NamespacedName {
+	return types.NamespacedName{Namespace: r.Namespace, Name: r.Name}
+}
+
+// Blocker names the object as something that is in the way.
+func (r ObjectReference) Blocker(message string) Blocker {
+	return Blocker{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, Message: message}
+}
+
 // Deletion is the server's reply to a DELETE.
 type Deletion struct {
 	// response is what the server sent: Status or Object.
@@ -327,4 +337,9 @@ type Blocker struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=2048
 	Message string `json:"message,omitempty"`
+}
+
+// Subject names the thing as messages do.
+func (b Blocker) Subject() string {
+	return ObjectReference{Kind: b.Kind, Namespace: b.Namespace, Name: b.Name}.String()
 }

@@ -34,7 +34,8 @@ func (d Duration) Parse() (time.Duration, error) {
 			value, factor = MaxDuration, 1
 		}
 		total = min(total+value*time.Duration(factor), MaxDuration)
-		if rest = rest[len(term[0]):]; rest == "" {
+		rest = rest[len(term[0]):]
+		if rest == "" {
 			return total, nil
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 	"excise.dev/excise/internal/words"
 )
 
@@ -48,10 +49,7 @@ func (d *Diagnoser) trace(
 			Cure: "relax its schema, or make the object valid", Evidence: []string{failure.Message}}
 		return advised(failure, "relax the schema of "+crd.Subject()+", or make the object valid", crd)
 	}
-	var findings []kube.Finding
-	for _, cause := range d.mutators(ctx, r, o) {
-		findings = append(findings, cause.Finding)
-	}
+	findings := lists.Map(d.mutators(ctx, r, o), func(c *Cause) kube.Finding { return c.Finding })
 	suspect := "a mutating webhook or policy"
 	if len(findings) == 1 {
 		suspect = findings[0].Subject()
@@ -76,10 +74,7 @@ func blame(failure *kube.Failure, suspects []webhook) *kube.Failure {
 	if failure.Reason == v1alpha1.ReasonWebhookUnavailable {
 		problem, cure = "does not answer", "restore the webhook or, if it is gone for good, delete "
 	}
-	var names []string
-	for _, w := range suspects {
-		names = append(names, w.kind+" "+w.configuration)
-	}
+	names := lists.Map(suspects, func(w webhook) string { return w.kind + " " + w.configuration })
 	switch len(suspects) {
 	case 0:
 		f.Problem, f.Cure = "it "+problem, cure+"the webhook configuration that has it"

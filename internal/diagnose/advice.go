@@ -100,7 +100,7 @@ func (v *Verdict) with(activity string, setBy []string) *Verdict {
 // advise gives a finalizer's cause its problem, evidence and steps. Taking the finalizer off always comes last.
 func (c *Cause) advise(f facts) {
 	c.Controller, c.standing = f.verdict, f.standing()
-	c.Problem = strings.TrimPrefix(c.Problem+"; "+c.standing, "; ")
+	c.Problem = words.Clauses(c.Problem, c.standing)
 	if f.pause != nil {
 		c.Evidence = append(c.Evidence, "The object is paused by "+f.pause.mark)
 	}
@@ -197,7 +197,7 @@ func (f facts) saferSteps(holder inventory.Item) (steps []Step) {
 		steps = append(steps, Step{Text: "ask an administrator, who may list RBAC and workloads in all namespaces, to look",
 			Command: WhyCommand(holder)})
 	case state == Unknown:
-		steps = append(steps, Step{Text: "ask who runs these whether one is its controller: " + refList(v.Maybe)})
+		steps = append(steps, Step{Text: "ask who runs these whether one is its controller: " + words.ListOf(v.Maybe)})
 	case state == Running && v.vacated:
 		steps = append(steps, Step{Text: "if its controller was uninstalled too early, install it again until this object is gone"})
 	case f.mendFirst() || (state == Running && f.pause == nil):
@@ -245,7 +245,7 @@ func (w workload) startSteps() []Step {
 }
 
 func (w workload) arguments() string {
-	return words.Shell(strings.ToLower(w.ref.Kind)+"/"+w.ref.Name) + " -n " + words.Shell(w.ref.Namespace)
+	return words.Arguments(strings.ToLower(w.ref.Kind), w.ref.Namespace, w.ref.Name)
 }
 
 // rightsSteps bind a ClusterRole, since a controller usually watches every namespace.

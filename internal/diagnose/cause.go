@@ -7,6 +7,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 	"excise.dev/excise/internal/words"
 )
 
@@ -91,11 +92,7 @@ func arguments(item inventory.Item) string {
 	case !kube.BuiltInGroup(r.Group): // Another group may have this kind too.
 		typed += "." + r.Group
 	}
-	text := words.Shell(typed + "/" + item.Object.Name)
-	if item.Object.Namespace != "" {
-		text += " -n " + words.Shell(item.Object.Namespace)
-	}
-	return text
+	return words.Arguments(typed, item.Object.Namespace, item.Object.Name)
 }
 
 // WhyCommand is the command that diagnoses an object in full.
@@ -136,18 +133,8 @@ func causesOf(failure *kube.Failure) (causes []*Cause) {
 }
 
 // distinct keeps the first cause that names each thing.
-func distinct(causes []*Cause) []*Cause {
-	named := map[string]bool{}
-	return slices.DeleteFunc(slices.Clone(causes), func(c *Cause) bool {
-		again := named[c.Subject()]
-		named[c.Subject()] = true
-		return again
-	})
-}
+func distinct(causes []*Cause) []*Cause { return lists.Distinct(causes, (*Cause).Subject) }
 
-func blockersOf(causes []*Cause) (blockers []v1alpha1.Blocker) {
-	for _, cause := range distinct(causes) {
-		blockers = append(blockers, cause.Blocker())
-	}
-	return blockers
+func blockersOf(causes []*Cause) []v1alpha1.Blocker {
+	return lists.Map(distinct(causes), (*Cause).Blocker)
 }

@@ -11,6 +11,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 	"excise.dev/excise/internal/words"
 )
 
@@ -87,10 +88,7 @@ func (d *Diagnoser) dependents(ctx context.Context, owner inventory.Item) holds 
 	if !inForeground(o) { // To orphan a dependent is to update it.
 		waited, probe = owned.Dependents(o.UID), probeUpdate
 	}
-	var h holds
-	for _, item := range waited {
-		h.doomed = append(h.doomed, prerequisite{item, roleDependent})
-	}
+	h := holds{doomed: lists.Map(waited, func(item inventory.Item) prerequisite { return prerequisite{item, roleDependent} })}
 	if d.isOverdue(o) {
 		h.causes = d.probeEachKind(ctx, h.doomed, probe)
 	}
@@ -129,10 +127,7 @@ func (h *holds) addClusterScoped(dependents []inventory.Item) {
 
 // ringCauses lists a ring. Its first member carries the step that ends it.
 func ringCauses(ring []inventory.Item) (causes []*Cause) {
-	names := make([]string, len(ring))
-	for i, item := range ring {
-		names[i] = item.Resource.Kind + " " + item.Object.Name
-	}
+	names := lists.Map(ring, func(item inventory.Item) string { return item.Resource.Kind + " " + item.Object.Name })
 	for i, item := range ring[:min(len(ring), namedObjects)] {
 		causes = append(causes, &Cause{Finding: findingOf(item, "in the ring, it waits for "+names[(i+1)%len(ring)], "")})
 	}

@@ -15,14 +15,14 @@ import (
 	"excise.dev/excise/internal/kube"
 )
 
-// A survey lists every kind, so surveys are rationed: none for an object that has only just been deleted, a few in
-// each pass, and a rest between two for one object that grows with what the last one cost.
+// A scan lists every kind, so scans are rationed: none for an object that has only just been deleted, a few in
+// each pass, and an interval between two for one object that grows with what the last one cost.
 const (
-	surveyAfter    = 2 * time.Second
-	surveysPerPass = 8
-	surveyRest     = 4 * time.Second
-	surveyDuty     = 20
-	longestRest    = 45 * time.Second
+	scanAfter       = 2 * time.Second
+	scansPerPass    = 8
+	scanInterval    = 4 * time.Second
+	scanCostFactor  = 20
+	longestInterval = 45 * time.Second
 )
 
 // namedObjects is how many of the objects in the way a Diagnosis names.
@@ -44,12 +44,12 @@ type Guards interface {
 // Diagnoser answers questions about the surroundings of objects. It remembers what it has read, so one serves for a
 // few seconds and is then replaced.
 type Diagnoser struct {
-	client                   *kube.Client
-	guards                   Guards
-	effort                   effort
-	now                      func() time.Time
-	reader                   *inventory.Reader
-	surveys, probes, listens atomic.Int32
+	client                 *kube.Client
+	guards                 Guards
+	effort                 effort
+	now                    func() time.Time
+	reader                 *inventory.Reader
+	scans, probes, listens atomic.Int32
 	// These are gathered for a Report. refused has the kinds on which the account may not send a probe.
 	swept   *swept
 	writes  latestWrites
@@ -82,23 +82,23 @@ type Diagnosis struct {
 	Partial bool
 	// Permanent is true when no waiting will end it.
 	Permanent bool
-	// At is when the survey was made, if there was one.
+	// At is when the scan was made, if there was one.
 	At time.Time
-	// It stands until it expires or, after a short rest, until the object leaves this version.
-	rested, expires time.Time
-	version         string
-	occupants       *inventory.Occupants
-	heard           heard
+	// It stands until it expires or, from earliest on, until the object leaves this version.
+	earliest, expires time.Time
+	version           string
+	occupants         *inventory.Occupants
+	heard             heard
 }
 
-// Examine diagnoses a terminating object. It returns previous while another survey or probe is not yet in order.
+// Examine diagnoses a terminating object. It returns previous while another scan or probe is not yet in order.
 func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object, previous *Diagnosis) *Diagnosis {
 	c, start := inventory.Item{Resource: &r, Object: o}, d.now()
-	surveys := r.IsContainer() || awaitsDependents(o)
-	if previous != nil && start.Before(previous.expires) && (previous.version == o.ResourceVersion || start.Before(previous.rested)) {
+	scans := r.IsContainer() || awaitsDependents(o)
+	if previous != nil && start.Before(previous.expires) && (previous.version == o.ResourceVersion || start.Before(previous.earliest)) {
 		return previous
 	}
-	if surveys && (start.Sub(o.Deleted) < surveyAfter || d.surveys.Add(1) > surveysPerPass) {
+	if scans && (start.Sub(o.Deleted) < scanAfter || d.scans.Add(1) > scansPerPass) {
 		if previous != nil && previous.Partial {
 			return previous
 		}
@@ -123,13 +123,13 @@ func (d *Diagnoser) Examine(ctx context.Context, r kube.Resource, o *kube.Object
 	f.causes = append(f.causes, said.causes...)
 	found := d.summarize(ctx, f)
 	found.occupants, found.heard = occupants, said
-	found.Partial = early || surveys || f.overdue || found.Reason != v1alpha1.ReasonStillTerminating || (leftToKubernetes(o) && f.isEmpty())
-	if surveys {
+	found.Partial = early || scans || f.overdue || found.Reason != v1alpha1.ReasonStillTerminating || (leftToKubernetes(o) && f.isEmpty())
+	if scans {
 		found.At = start
 	}
-	if surveys || f.overdue {
-		found.version, found.rested = o.ResourceVersion, d.now().Add(surveyRest)
-		found.expires = d.now().Add(min(max(surveyRest, surveyDuty*d.now().Sub(start)), longestRest))
+	if scans || f.overdue {
+		found.version, found.earliest = o.ResourceVersion, d.now().Add(scanInterval)
+		found.expires = d.now().Add(min(max(scanInterval, scanCostFactor*d.now().Sub(start)), longestInterval))
 	}
 	return found
 }
@@ -168,8 +168,7 @@ func (d *Diagnoser) summarize(ctx context.Context, h holds) *Diagnosis {
 // Describe puts the first blocker in a sentence, and counts the others.
 func Describe(blockers []v1alpha1.Blocker) string {
 	first := blockers[0]
-	subject := v1alpha1.ObjectReference{Kind: first.Kind, Namespace: first.Namespace, Name: first.Name}
-	text := fmt.Sprintf("held by %s (%s)", subject, first.Message)
+	text := fmt.Sprintf("held by %s (%s)", first.Subject(), first.Message)
 	if len(blockers) > 1 {
 		text += fmt.Sprintf(" and %d more, see blockers", len(blockers)-1)
 	}

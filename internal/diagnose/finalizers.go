@@ -8,6 +8,7 @@ import (
 	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 	"excise.dev/excise/internal/words"
 )
 
@@ -46,10 +47,7 @@ func setBy(o *kube.Object, finalizer string) string {
 func (p prerequisite) cause() *Cause {
 	o, f := p.Object, findingOf(p.Item, p.role, "")
 	if len(o.Finalizers) > 0 {
-		held := make([]string, len(o.Finalizers))
-		for i, name := range o.Finalizers {
-			held[i] = strings.TrimSpace(name + " " + setBy(o, name))
-		}
+		held := lists.Map(o.Finalizers, func(name string) string { return strings.TrimSpace(name + " " + setBy(o, name)) })
 		f.Problem += ", with " + words.Named("finalizer", held)
 	}
 	switch {

@@ -49,7 +49,7 @@ func (d *Diagnoser) investigate(ctx context.Context, item inventory.Item) holds 
 	return d.nearby(ctx, item, h)
 }
 
-// nearby adds to h what can be learnt without a survey.
+// nearby adds to h what can be learnt without a scan.
 func (d *Diagnoser) nearby(ctx context.Context, item inventory.Item, h holds) holds {
 	o := item.Object
 	h.users, _ = usage.New(d.reader, nil).StorageUsers(ctx, *item.Resource, o, o.Finalizers) // What cannot be seen is not named.

@@ -17,6 +17,7 @@ import (
 	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 	"excise.dev/excise/internal/search"
 )
 
@@ -71,11 +72,7 @@ func (d *Diagnoser) warnings(ctx context.Context, item inventory.Item) []warning
 	namespace := cmp.Or(item.Object.Namespace, corev1.NamespaceDefault) // Those about a cluster-scoped object go there.
 	byName, err := inventory.Remember(d.reader, namespace, func() (map[string][]warning, error) {
 		all, err := inventory.CollectWhere(ctx, d.reader, kube.Events, namespace, "type="+corev1.EventTypeWarning, warningOf)
-		byName := map[string][]warning{}
-		for _, w := range all {
-			byName[w.about.Name] = append(byName[w.about.Name], w)
-		}
-		return byName, err
+		return lists.Index(all, func(w warning) string { return w.about.Name }), err
 	})
 	if err != nil {
 		d.miss("Events", err)
@@ -91,7 +88,8 @@ func (d *Diagnoser) complaintsOf(warnings []warning) (found []complaint) {
 }
 
 // masked takes Secret values out of complaints: those of the object's namespace, of any that its spec names, and of
-// its controller's; for a cluster-scoped object with no known controller, all. Where the account may not read the Secrets that are most likely quoted, messages are left out.
+// its controller's; for a cluster-scoped object with no known controller, all. Where the account may not read the
+// Secrets that are most likely quoted, messages are left out.
 func (d *Diagnoser) masked(ctx context.Context, o *kube.Object, controllerNamespace string, complaints []complaint) []complaint {
 	if len(complaints) == 0 {
 		return nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -14,6 +13,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 	"excise.dev/excise/internal/words"
 )
 
@@ -47,13 +47,8 @@ func (d *Diagnoser) probeEachKind(ctx context.Context, objects []prerequisite, k
 			sampled[p.Resource], samples = true, append(samples, p.Item)
 		}
 	}
-	causes := make([][]*Cause, len(samples))
-	var group sync.WaitGroup
-	for i, sample := range samples {
-		group.Go(func() { causes[i] = d.probe(ctx, sample, kind, true) })
-	}
-	group.Wait()
-	return slices.Concat(causes...)
+	probe := func(sample inventory.Item) []*Cause { return d.probe(ctx, sample, kind, true) }
+	return slices.Concat(lists.Parallel(len(samples), samples, probe)...)
 }
 
 // probe returns what refuses the write. The first answer for a kind in a namespace stands for the others where it was

@@ -10,10 +10,7 @@ import (
 	"excise.dev/excise/internal/kube"
 )
 
-const (
-	accountUser  = "system:serviceaccount:"
-	accountGroup = "system:serviceaccounts"
-)
+const accountGroup = "system:serviceaccounts"
 
 // role is a Role or, without a namespace, a ClusterRole.
 type role struct {
@@ -53,7 +50,7 @@ func indexRights(roles []role, bindings []binding) rights {
 		bound[b.role] = true
 		g := grant{byKey[b.role], b.namespace}
 		for _, subject := range b.subjects {
-			if account, is := accountOf(subject, b.namespace); is {
+			if account, is := kube.AccountOf(subject, b.namespace); is {
 				all.accounts[account] = append(all.accounts[account], g)
 			} else {
 				name := subject.Kind + " " + subject.Name
@@ -63,18 +60,6 @@ func indexRights(roles []role, bindings []binding) rights {
 	}
 	all.unbound = slices.DeleteFunc(slices.Clone(roles), func(r role) bool { return r.key.Namespace != "" || bound[r.key] })
 	return all
-}
-
-func accountOf(subject rbacv1.Subject, namespace string) (types.NamespacedName, bool) {
-	if subject.Kind == rbacv1.ServiceAccountKind {
-		if subject.Namespace != "" {
-			namespace = subject.Namespace
-		}
-		return types.NamespacedName{Namespace: namespace, Name: subject.Name}, true
-	}
-	rest, is := strings.CutPrefix(subject.Name, accountUser)
-	namespace, name, _ := strings.Cut(rest, ":")
-	return types.NamespacedName{Namespace: namespace, Name: name}, is && subject.Kind == rbacv1.UserKind
 }
 
 // of returns an account's own grants, and those of its groups.

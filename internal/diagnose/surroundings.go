@@ -282,11 +282,7 @@ func podWorkload(ref v1alpha1.ObjectReference, pod *corev1.Pod) workload {
 func roleOf(o *kube.Object, r *rbacv1.Role) role { return role{o.Key(), r.Rules} }
 
 func bindingOf(o *kube.Object, b *rbacv1.RoleBinding) binding {
-	found := binding{o.Namespace, types.NamespacedName{Name: b.RoleRef.Name}, b.Subjects}
-	if b.RoleRef.Kind == kube.Roles.Kind {
-		found.role.Namespace = o.Namespace
-	}
-	return found
+	return binding{o.Namespace, kube.RoleOf(b.RoleRef, o.Namespace), b.Subjects}
 }
 
 func leaseOf(o *kube.Object) (lease, error) {

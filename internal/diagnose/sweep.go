@@ -12,7 +12,7 @@ import (
 	"excise.dev/excise/internal/kube"
 )
 
-// swept is one scan that serves for all the surveys of a report.
+// swept is one scan that serves for all the scans of a report.
 type swept struct {
 	*inventory.Inventory
 	namespace string
@@ -68,10 +68,10 @@ func (d *Diagnoser) terminatingNamespaces(ctx context.Context, name string) (fou
 	}
 	var err error
 	if name == "" {
-		_, err = d.client.List(ctx, kube.Query{Resource: kube.Namespaces, Detail: whole}, keep)
+		_, err = d.client.List(ctx, kube.Query{Resource: kube.Namespaces, Detail: kube.Whole}, keep)
 	} else {
 		var o *kube.Object
-		o, err = d.client.Get(ctx, kube.Namespaces, types.NamespacedName{Name: name}, whole)
+		o, err = d.client.Get(ctx, kube.Namespaces, types.NamespacedName{Name: name}, kube.Whole)
 		if err == nil {
 			keep(o)
 		}
@@ -128,8 +128,6 @@ func (d *Diagnoser) contents(ctx context.Context, container inventory.Item) *inv
 	found := d.sweptIn(ctx, container.Object.Name)
 	return &inventory.Inventory{Items: found.Items, Gaps: found.Gaps, Container: container}
 }
-
-var whole = kube.Detail{Full: true, Body: true}
 
 // sweptIn narrows the scan to a namespace. One unreadable object fails its kind's list in all namespaces, and an
 // account may list in only some, so such kinds are listed again.

@@ -5,12 +5,12 @@ import (
 	"context"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 )
 
 const (
@@ -77,25 +77,19 @@ func (n *Node) Blockers() []*Cause {
 }
 
 // Steps are those of the node's root causes, with those that give something up last, and then those of its other causes.
-func (n *Node) Steps() (steps []Step) {
-	add := func(causes []*Cause) {
-		for _, cause := range causes {
-			for _, step := range cause.Steps {
-				if !slices.ContainsFunc(steps, func(s Step) bool { return s.Text == step.Text && s.Command == step.Command }) {
-					steps = append(steps, step)
-				}
-			}
-		}
+func (n *Node) Steps() []Step {
+	of := func(causes []*Cause) []Step {
+		return slices.Concat(lists.Map(causes, func(c *Cause) []Step { return c.Steps })...)
 	}
-	add(n.Roots)
+	same := func(s Step) Step { return Step{Text: s.Text, Command: s.Command} }
+	steps := lists.Distinct(of(n.Roots), same)
 	slices.SortStableFunc(steps, func(a, b Step) int { return trueFirst(a.Skips == "", b.Skips == "") })
-	add(n.Causes)
-	return steps
+	return lists.Distinct(append(steps, of(n.Causes)...), same)
 }
 
 // explain investigates objects, and in turn those that they wait for. Only for old ones does it propose a removal.
 func (d *Diagnoser) explain(ctx context.Context, objects []inventory.Item, old func(*kube.Object) bool) []*Node {
-	var level, tops []*Node
+	var level []*Node
 	nodes := map[types.UID]*Node{}
 	nodeFor := func(item inventory.Item) *Node {
 		key := cmp.Or(item.Object.UID, types.UID(item.Ref().String())) // An aggregated API may give no uid.
@@ -105,21 +99,11 @@ func (d *Diagnoser) explain(ctx context.Context, objects []inventory.Item, old f
 		}
 		return nodes[key]
 	}
-	for _, item := range objects {
-		tops = append(tops, nodeFor(item))
-	}
+	tops := lists.Map(objects, nodeFor)
 	for len(level) > 0 && ctx.Err() == nil {
-		current, waits := level, make([][]prerequisite, len(level))
+		current := level
 		level = nil
-		var group errgroup.Group
-		group.SetLimit(investigations)
-		for i, n := range current {
-			group.Go(func() error {
-				waits[i] = d.fill(ctx, n)
-				return nil
-			})
-		}
-		_ = group.Wait() // Failures are findings.
+		waits := lists.Parallel(investigations, current, func(n *Node) []prerequisite { return d.fill(ctx, n) })
 		for i, n := range current {
 			for _, wait := range waits[i] {
 				n.Waits = append(n.Waits, Wait{nodeFor(wait.Item), wait.role})

@@ -96,7 +96,7 @@ func judge(q question, s surroundings, now time.Time) *Verdict {
 		v.note("Not seen: %s", kube.FailureOf(s.unseen[0]).Message)
 	case len(v.Maybe) > 0:
 		v.State = Unknown
-		v.note("These may update %s, which proves nothing either way: %s", q.kind.Resource, refList(v.Maybe))
+		v.note("These may update %s, which proves nothing either way: %s", q.kind.Resource, words.ListOf(v.Maybe))
 	default:
 		v.State, v.vacated = NotFound, len(idle) > 0
 		v.note("No workload here has its name, its rights or its Lease")
@@ -147,7 +147,7 @@ func (v *Verdict) judgeWorkload(q question, c candidate, rightsKnown, freshLease
 	}
 	v.Evidence = append(lines, v.Evidence...)
 	if v.State == Down && len(v.Maybe) > 0 {
-		v.note("These may update %s too: %s", q.kind.Resource, refList(v.Maybe))
+		v.note("These may update %s too: %s", q.kind.Resource, words.ListOf(v.Maybe))
 	}
 }
 
@@ -201,14 +201,6 @@ func (v *Verdict) noteOutsiders(q question, all rights) {
 
 func (v *Verdict) note(format string, args ...any) {
 	v.Evidence = append(v.Evidence, fmt.Sprintf(format, args...))
-}
-
-func refList(refs []v1alpha1.ObjectReference) string {
-	names := make([]string, len(refs))
-	for i, ref := range refs {
-		names[i] = ref.String()
-	}
-	return words.List(names)
 }
 
 func ago(now, then time.Time) string { return duration.HumanDuration(max(now.Sub(then), 0)) }

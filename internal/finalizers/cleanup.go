@@ -70,7 +70,7 @@ func (c *Cleanup) addBuiltIn(r kube.Resource, o *kube.Object) {
 		if len(addresses) > 0 {
 			c.What, c.Outside = "the load balancer at "+words.List(addresses), true
 		} else if slices.Contains(Path(".spec.type").In(o.Body), string(corev1.ServiceTypeLoadBalancer)) {
-			c.What, c.Outside = "a load balancer, though the Service shows no address,", true
+			c.What, c.Outside = "a load balancer (though the Service shows no address)", true
 		}
 	case r.Is(kube.Volumes):
 		if volume, err := kube.BodyAs[corev1.PersistentVolume](o); err == nil {
@@ -92,7 +92,7 @@ func (c Cleanup) IfDone() string {
 	if !c.Outside {
 		return fmt.Sprintf("finalizer %s may have %s delete %s, which this preview does not name", c.Finalizer, c.Project, c.What)
 	}
-	return fmt.Sprintf("finalizer %s has %s delete %s", c.Finalizer, c.Project, strings.TrimSuffix(c.What, ","))
+	return fmt.Sprintf("finalizer %s has %s delete %s", c.Finalizer, c.Project, c.What)
 }
 
 // IfSkipped says what taking the finalizer off leaves behind. It is empty if nothing is known.

@@ -34,7 +34,7 @@ func TestCleanup(t *testing.T) {
 		"an Ingress's address": {kube.Ingresses, "ingress.k8s.aws/resources", address,
 			"the load balancer at lb.example.com may be", true, true},
 		"an unknown finalizer":  {kube.Ingresses, "a.example.com/x", address, "the load balancer at lb.example.com may be", false, true},
-		"no address yet":        {kube.Services, "a.example.com/x", "spec: {type: LoadBalancer}", "a load balancer, though", false, true},
+		"no address yet":        {kube.Services, "a.example.com/x", "spec: {type: LoadBalancer}", "a load balancer (though", false, true},
 		"a plain Service":       {kube.Services, "a.example.com/x", "spec: {type: ClusterIP}", "", false, false},
 		"the garbage collector": {kube.Services, "foregroundDeletion", address, "", false, false},
 		"a disk": {kube.Volumes, "external-provisioner.volume.kubernetes.io/finalizer", "spec: {" + disk + "}",

@@ -71,11 +71,6 @@ func fold(entries []Entry) (folded []Entry) {
 		}
 		seen[whole] = true
 	}
-	Sort(folded)
+	slices.SortStableFunc(folded, func(a, b Entry) int { return a.Time.Compare(b.Time.Time) })
 	return folded
-}
-
-// Sort puts the oldest first.
-func Sort(entries []Entry) {
-	slices.SortStableFunc(entries, func(a, b Entry) int { return a.Time.Compare(b.Time.Time) })
 }

@@ -43,10 +43,9 @@ func (r *Reader) versionsOf(ctx context.Context, container *kube.Object) ([]kube
 	}
 	var versions []kube.Resource
 	for _, version := range crd.Spec.Versions {
-		kind := kube.Resource{
-			GroupVersionResource: schema.GroupVersionResource{Group: crd.Spec.Group, Version: version.Name, Resource: crd.Spec.Names.Plural},
-			Kind:                 crd.Spec.Names.Kind, Namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped,
-		}
+		gvr := schema.GroupVersionResource{Group: crd.Spec.Group, Version: version.Name, Resource: crd.Spec.Names.Plural}
+		kind := kube.Resource{GroupVersionResource: gvr, Kind: crd.Spec.Names.Kind}
+		kind.Namespaced = crd.Spec.Scope == apiextensionsv1.NamespaceScoped
 		if version.Served && version.Storage {
 			versions = slices.Insert(versions, 0, kind)
 		} else if version.Served {
@@ -55,7 +54,8 @@ func (r *Reader) versionsOf(ctx context.Context, container *kube.Object) ([]kube
 	}
 	if len(versions) == 0 {
 		return nil, kube.Failf(v1alpha1.ReasonUnknownKind, "%s serves no version, so its objects cannot be seen; serve one", crd.Name).
-			Because(kube.Finding{Kind: kube.CRDs.Kind, Name: crd.Name, Problem: "it serves no version", Cure: "set served: true on one in spec.versions"})
+			Because(kube.Finding{Kind: kube.CRDs.Kind, Name: crd.Name, Problem: "it serves no version",
+				Cure: "set served: true on one in spec.versions"})
 	}
 	return versions, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 	"excise.dev/excise/internal/words"
 )
 
@@ -66,6 +67,11 @@ func IsForbidden(err error) bool { return err != nil && ClassOf(err) == Forbidde
 // GapOf returns the gap that a failure leaves which concerns no one kind.
 func GapOf(err error) Gap { return Gap{Class: ClassOf(err), Cause: kube.FailureOf(err)} }
 
+// GapIn returns the gap that a failure leaves in a kind, which is given by its versions.
+func GapIn(err error, versions ...kube.Resource) Gap {
+	return Gap{Class: ClassOf(err), Cause: kube.FailureOf(err), Name: versions[0].GroupResource().String(), Versions: versions}
+}
+
 func (r *Reader) gapFor(ctx context.Context, versions []kube.Resource, err error) Gap {
 	gap := GapOf(err)
 	if slices.ContainsFunc(gap.Cause.Blockers, func(b v1alpha1.Blocker) bool { return b.Kind == kube.APIServices.Kind }) {
@@ -78,22 +84,21 @@ func (r *Reader) gapFor(ctx context.Context, versions []kube.Resource, err error
 	return gap
 }
 
-// Unseen says what could not be listed, and why. With brief, the kinds that the account may not list share a line.
-func Unseen(gaps []Gap, brief bool) []string {
+// Unseen says what could not be listed, and why. With short, the kinds that the account may not list share a line.
+func Unseen(gaps []Gap, short bool) []string {
 	var lines, forbidden []string
 	for _, gap := range gaps {
-		if brief && len(gap.Versions) > 0 && gap.Class == Forbidden {
+		if short && len(gap.Versions) > 0 && gap.Class == Forbidden {
 			forbidden = append(forbidden, gap.Name)
 		} else {
 			lines = append(lines, gap.Cause.Message)
 		}
 	}
-	slices.Sort(lines)
-	slices.Sort(forbidden)
+	lines = lists.Set(lines)
 	if len(forbidden) > 0 {
-		lines = append(lines, "your account may not list "+words.List(slices.Compact(forbidden)))
+		lines = append(lines, "your account may not list "+words.List(lists.Set(forbidden)))
 	}
-	return slices.Compact(lines)
+	return lines
 }
 
 // apiService is the part of an APIService that tells an aggregated API from a built-in one.

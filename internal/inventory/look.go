@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/budget"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 )
 
 // versionPatience bounds the first read of a kind with several versions. Behind a dead conversion webhook the
@@ -68,23 +66,14 @@ func (r *Reader) LookAt(ctx context.Context, kinds [][]kube.Resource, search Sea
 	var (
 		items []Item
 		gaps  []Gap
-		mu    sync.Mutex
-		group errgroup.Group
 	)
-	group.SetLimit(r.lists)
-	for _, versions := range kinds {
-		group.Go(func() error {
-			list := r.list(ctx, versions, search, r.memory)
-			mu.Lock()
-			defer mu.Unlock()
-			items = append(items, list.items...)
-			if list.gap != nil {
-				gaps = append(gaps, *list.gap)
-			}
-			return nil
-		})
+	read := func(versions []kube.Resource) kindList { return r.list(ctx, versions, search, r.memory) }
+	for _, list := range lists.Parallel(r.lists, kinds, read) {
+		items = append(items, list.items...)
+		if list.gap != nil {
+			gaps = append(gaps, *list.gap)
+		}
 	}
-	_ = group.Wait() // Failures are gaps.
 	return New(items, gaps)
 }
 
@@ -179,7 +168,7 @@ func (r *Reader) readableVersion(ctx context.Context, versions []kube.Resource, 
 		}
 		if o != nil {
 			// A read of one object shows whether conversion is really what failed.
-			if _, err = r.Client.Get(ctx, versions[0], o.Key(), kube.Detail{}); kube.Failed(err, v1alpha1.ReasonWebhookUnavailable) {
+			if _, err := r.Client.Get(ctx, versions[0], o.Key(), kube.Detail{}); kube.Failed(err, v1alpha1.ReasonWebhookUnavailable) {
 				return kind, kube.FailureOf(err), nil
 			}
 		}

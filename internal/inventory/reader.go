@@ -79,7 +79,9 @@ const extractBytes = 512
 
 // Collect lists the whole objects of a kind, once for each T, and keeps what extract makes of each. The namespace is
 // empty for all. An object loses its body when extract returns, so that it may be kept.
-func Collect[T any](ctx context.Context, r *Reader, kind kube.Resource, namespace string, extract func(*kube.Object) (T, error)) ([]T, error) {
+func Collect[T any](
+	ctx context.Context, r *Reader, kind kube.Resource, namespace string, extract func(*kube.Object) (T, error),
+) ([]T, error) {
 	return CollectWhere(ctx, r, kind, namespace, "", extract)
 }
 
@@ -95,7 +97,7 @@ func CollectWhere[T any](
 		if err := r.rights.check(ctx, r.Client, asked); err != nil {
 			return nil, err
 		}
-		query := kube.Query{Resource: kind, Namespace: namespace, Fields: fields, Detail: kube.Detail{Full: true, Body: true}}
+		query := kube.Query{Resource: kind, Namespace: namespace, Fields: fields, Detail: kube.Whole}
 		_, err := r.Client.List(ctx, query, func(o *kube.Object) bool {
 			kept, err := extract(o)
 			all, o.Body = append(all, kept), nil
@@ -114,7 +116,9 @@ func CollectWhere[T any](
 }
 
 // CollectAs is Collect for an extract that takes the object in its Go type too.
-func CollectAs[Body, T any](ctx context.Context, r *Reader, kind kube.Resource, namespace string, extract func(*kube.Object, *Body) T) ([]T, error) {
+func CollectAs[Body, T any](
+	ctx context.Context, r *Reader, kind kube.Resource, namespace string, extract func(*kube.Object, *Body) T,
+) ([]T, error) {
 	return Collect(ctx, r, kind, namespace, func(o *kube.Object) (kept T, err error) {
 		body, err := kube.BodyAs[Body](o)
 		if err == nil {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/restmapper"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/lists"
 	"excise.dev/excise/internal/words"
 )
 
@@ -28,6 +29,9 @@ type Served struct {
 	Verbs    []string
 	names    metav1.APIResource
 }
+
+// Name is the kind as resource.group.
+func (s Served) Name() string { return s.Versions[0].GroupResource().String() }
 
 // NewServed describes a kind, with its singular name and its short names.
 func NewServed(versions []Resource, verbs []string, singular string, short ...string) Served {
@@ -60,10 +64,7 @@ func (c Catalog) Lookup(typed string) (Served, error) {
 				"the kinds of %s are unknown while APIService %s does not answer; restore its server", gv, APIServiceName(gv))
 		}
 	}
-	var names []string
-	for _, served := range c.Kinds {
-		names = append(names, served.Versions[0].GroupResource().String())
-	}
+	names := lists.Map(c.Kinds, Served.Name)
 	return Served{}, Failf(v1alpha1.ReasonUnknownKind, "the API server has no kind %q; it has %s", typed, words.Nearest(typed, names))
 }
 
@@ -125,8 +126,8 @@ type discovered struct {
 
 func (d discovered) ServerGroupsAndResourcesWithContext(context.Context) ([]*metav1.APIGroup, []*metav1.APIResourceList, error) {
 	var (
-		groups []*metav1.APIGroup
-		lists  []*metav1.APIResourceList
+		groups    []*metav1.APIGroup
+		resources []*metav1.APIResourceList
 	)
 	listOf := map[schema.GroupVersion]*metav1.APIResourceList{}
 	for _, s := range d.catalog.Kinds {
@@ -135,9 +136,9 @@ func (d discovered) ServerGroupsAndResourcesWithContext(context.Context) ([]*met
 			listOf[gv] = &metav1.APIResourceList{GroupVersion: gv.String()}
 			version := metav1.GroupVersionForDiscovery{GroupVersion: gv.String(), Version: gv.Version}
 			groups = append(groups, &metav1.APIGroup{Name: gv.Group, Versions: []metav1.GroupVersionForDiscovery{version}})
-			lists = append(lists, listOf[gv])
+			resources = append(resources, listOf[gv])
 		}
 		listOf[gv].APIResources = append(listOf[gv].APIResources, s.names)
 	}
-	return groups, lists, nil
+	return groups, resources, nil
 }

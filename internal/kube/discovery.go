@@ -2,6 +2,8 @@ package kube
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
 	"net/http"
 	"slices"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/lists"
 	"excise.dev/excise/internal/words"
 )
 
@@ -71,7 +74,7 @@ func (c *Client) resourcesOf(ctx context.Context, gv schema.GroupVersion) (*meta
 
 // unknownKind says what is served instead.
 func (c *Client) unknownKind(ctx context.Context, gv schema.GroupVersion, kind string, siblings Catalog) error {
-	var elsewhere, groupVersions, kinds []string
+	var elsewhere, groupVersions []string
 	catalog, _ := c.Discover(ctx) // Without it the message is only less helpful.
 	for _, served := range catalog.Kinds {
 		_, matches := Catalog{Kinds: []Served{served}}.find(kind)
@@ -82,9 +85,7 @@ func (c *Client) unknownKind(ctx context.Context, gv schema.GroupVersion, kind s
 			}
 		}
 	}
-	for _, served := range siblings.Kinds {
-		kinds = append(kinds, served.names.Kind)
-	}
+	kinds := lists.Map(siblings.Kinds, func(served Served) string { return served.names.Kind })
 	hint := "it has " + words.Nearest(kind, kinds)
 	if len(elsewhere) > 0 {
 		hint = "it is served in " + words.List(elsewhere)
@@ -188,4 +189,29 @@ func fetch[T any](ctx context.Context, c *Client, r request) (*T, error) {
 		return nil, err
 	}
 	return unmarshal[T](reply.Bytes)
+}
+
+// StoredVersion returns a kind at the version that etcd holds or, if that is not served, as it was given. Discovery has
+// a hash of that version, so it takes no right to read the CRD.
+func (c *Client) StoredVersion(ctx context.Context, r Resource) (Resource, error) {
+	list, err := c.resourcesOf(ctx, r.GroupVersion())
+	if err != nil {
+		return r, err
+	}
+	isStored := func(version Resource) bool {
+		sum := sha256.Sum256([]byte(version.Group + "/" + version.Version + "/" + version.Kind))
+		return slices.ContainsFunc(list.APIResources, func(served metav1.APIResource) bool {
+			return served.Name == r.Resource && served.StorageVersionHash == base64.StdEncoding.EncodeToString(sum[:8])
+		})
+	}
+	if isStored(r) {
+		return r, nil
+	}
+	catalog, err := c.Discover(ctx)
+	for _, served := range catalog.Kinds {
+		if i := slices.IndexFunc(served.Versions, isStored); i >= 0 {
+			return served.Versions[i], nil
+		}
+	}
+	return r, err
 }

@@ -11,6 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"excise.dev/excise/internal/lists"
 )
 
 // FieldType is a sort of thing that a FieldRemoval takes off an object.
@@ -101,7 +104,7 @@ func (p Patch) RemoveFields(o *Object, fields []Field) Patch {
 		p = append(p, operation{Op: "remove", Path: path})
 	}
 	if TakesEveryManager(o, fields) {
-		// To the server no entries can mean "leave them as they are". One empty entry is its word for none.
+		// To the server no entries can mean "leave them as they are". It takes one empty entry for none.
 		p = append(p, operation{Op: "add", Path: "/metadata/managedFields", Value: json.RawMessage(`[{}]`)})
 	}
 	return p
@@ -125,16 +128,14 @@ func (o *Object) addShape(r Resource, meta *metav1.ObjectMeta, body []byte) erro
 		if err != nil {
 			return err
 		}
-		for _, taint := range node.Spec.Taints {
-			shape.Taints = append(shape.Taints, intern(taint.Key))
-		}
+		shape.Taints = lists.Map(node.Spec.Taints, func(taint corev1.Taint) string { return intern(taint.Key) })
 	case r.Is(ConfigMaps):
 		configMap, err := unmarshal[corev1.ConfigMap](body)
 		if err != nil {
 			return err
 		}
 		shape.Data, shape.BinaryData = keysOf(configMap.Data), keysOf(configMap.BinaryData)
-		shape.Immutable = configMap.Immutable != nil && *configMap.Immutable
+		shape.Immutable = ptr.Deref(configMap.Immutable, false)
 	}
 	if annotation := meta.Annotations[corev1.LastAppliedConfigAnnotation]; annotation != "" {
 		_, err := cutFields(r, annotation, func(f Field, _ []byte) bool {
@@ -146,9 +147,7 @@ func (o *Object) addShape(r Resource, meta *metav1.ObjectMeta, body []byte) erro
 		shape.Unreadable = err != nil
 	}
 	o.Shape = shape
-	for _, entry := range meta.ManagedFields {
-		shape.Managers = append(shape.Managers, intern(entry.Manager))
-	}
+	shape.Managers = lists.Map(meta.ManagedFields, func(entry metav1.ManagedFieldsEntry) string { return intern(entry.Manager) })
 	for _, entry := range meta.ManagedFields {
 		if set := o.fieldsSet(OwnedBy(entry)); len(set) > 0 {
 			applies := entry.Operation == metav1.ManagedFieldsOperationApply
@@ -159,11 +158,7 @@ func (o *Object) addShape(r Resource, meta *metav1.ObjectMeta, body []byte) erro
 }
 
 func keysOf[V string | []byte | json.RawMessage](values map[string]V) []string {
-	keys := slices.Sorted(maps.Keys(values))
-	for i, key := range keys {
-		keys[i] = intern(key)
-	}
-	return keys
+	return lists.Map(slices.Sorted(maps.Keys(values)), intern)
 }
 
 // fieldsSet names the fields that one field manager owns.

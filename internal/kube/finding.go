@@ -1,10 +1,9 @@
 package kube
 
 import (
-	"slices"
-	"strings"
-
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/lists"
+	"excise.dev/excise/internal/words"
 )
 
 // Finding is one thing that is in the way, in parts that a printer can lay out.
@@ -27,8 +26,7 @@ func (f Finding) Message() string {
 	if f.Command != "" {
 		cure += ": " + f.Command
 	}
-	parts := append([]string{f.Problem, cure}, f.Evidence...)
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
+	return words.Clauses(append([]string{f.Problem, cure}, f.Evidence...)...)
 }
 
 // Blocker is the finding as a status has it.
@@ -38,9 +36,6 @@ func (f Finding) Blocker() v1alpha1.Blocker {
 
 // Because makes these findings the blockers of e, and returns e.
 func (e *Failure) Because(findings ...Finding) *Failure {
-	e.Findings, e.Blockers = findings, nil
-	for _, f := range findings {
-		e.Blockers = append(e.Blockers, f.Blocker())
-	}
+	e.Findings, e.Blockers = findings, lists.Map(findings, Finding.Blocker)
 	return e
 }

@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"excise.dev/excise/internal/lists"
 )
 
 // errUnreadable stands in for the parser's own errors, which can quote the annotation.
@@ -23,11 +25,8 @@ func (c *Client) CutFromLastApplied(ctx context.Context, o *Object, patch Patch,
 }
 
 // KeyFields returns the fields that keys are.
-func KeyFields(keys []string) (fields []Field) {
-	for _, key := range keys {
-		fields = append(fields, Field{Type: KeyField, Name: key})
-	}
-	return fields
+func KeyFields(keys []string) []Field {
+	return lists.Map(keys, func(key string) Field { return Field{Type: KeyField, Name: key} })
 }
 
 // CutFieldsFromLastApplied extends a patch to take fields out of the copy of an object that client-side kubectl apply

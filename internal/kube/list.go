@@ -31,7 +31,8 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*Object) bool) (s
 			if o.Labels != nil && maps.Equal(o.Labels, labels) {
 				o.Labels, o.sharesLabels = labels, true
 			}
-			if labels = o.Labels; !visit(o) {
+			labels = o.Labels
+			if !visit(o) {
 				return p.last.ResourceVersion, nil
 			}
 		}

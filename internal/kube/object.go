@@ -13,6 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/utils/ptr"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/lists"
 )
 
 // Detail says how much of an object a decision needs. The zero value is its metadata, without annotations.
@@ -26,6 +30,12 @@ type Detail struct {
 	// Predicate, if set, gives Object.Verdict.
 	Predicate Predicate
 }
+
+// Whole reads all of an object, and keeps its body.
+var Whole = Detail{Full: true, Body: true}
+
+// WholeIf is Whole or else the metadata.
+func WholeIf(whole bool) Detail { return Detail{Full: whole, Body: whole} }
 
 // With returns the detail that serves both.
 func (d Detail) With(other Detail) Detail {
@@ -110,12 +120,7 @@ func (o *Object) WritersOf(names ...string) []Writer {
 
 // Managers returns the writers' names, each once.
 func Managers(writers []Writer) []string {
-	names := make([]string, len(writers))
-	for i, w := range writers {
-		names[i] = w.Manager
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return lists.Set(lists.Map(writers, func(w Writer) string { return w.Manager }))
 }
 
 // Older reports whether resourceVersion a is known to come before b.
@@ -164,16 +169,11 @@ func fromMeta(meta *metav1.ObjectMeta, withKeys bool) *Object {
 		Namespace: intern(meta.Namespace), Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion,
 		Labels: meta.Labels, Created: meta.CreationTimestamp.Time, Owners: meta.OwnerReferences,
 		TrackedBy: TrackedBy(meta), EmptiedBy: meta.Annotations[EmptiedAnnotation], Annotated: len(meta.Annotations) > 0,
+		Finalizers: lists.Map(meta.Finalizers, intern), GraceSeconds: ptr.Deref(meta.DeletionGracePeriodSeconds, 0),
 		due: dueIn(meta.Annotations),
-	}
-	for _, finalizer := range meta.Finalizers {
-		o.Finalizers = append(o.Finalizers, intern(finalizer))
 	}
 	if meta.DeletionTimestamp != nil {
 		o.Deleted = meta.DeletionTimestamp.Time
-	}
-	if meta.DeletionGracePeriodSeconds != nil {
-		o.GraceSeconds = *meta.DeletionGracePeriodSeconds
 	}
 	for _, entry := range meta.ManagedFields {
 		if set := namesSet(entry, withKeys); len(set) > 0 || entry.Subresource == "" {
@@ -199,3 +199,27 @@ func namesSet(entry metav1.ManagedFieldsEntry, withKeys bool) []string {
 }
 
 func intern(s string) string { return unique.Make(s).Value() }
+
+// dueIn reads the annotation of a notice, in seconds. It is zero if there is no such time.
+func dueIn(annotations map[string]string) int64 {
+	text, annotated := annotations[v1alpha1.DueAnnotation]
+	if !annotated {
+		return 0
+	}
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil { // An owner who postpones may give only the day.
+		at, err = time.Parse(time.DateOnly, text)
+	}
+	if err != nil {
+		return 0
+	}
+	return at.Unix()
+}
+
+// Due is the time in the annotation of a notice, or zero.
+func (o *Object) Due() time.Time {
+	if o.due == 0 {
+		return time.Time{}
+	}
+	return time.Unix(o.due, 0)
+}

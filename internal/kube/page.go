@@ -33,7 +33,8 @@ func (p *page) read(r request, reply *http.Response) (err error) {
 		err = p.readJSON(json.NewDecoder(body))
 	}
 	if err != nil && body.N == 0 {
-		return Failf(v1alpha1.ReasonTooLarge, "the reply to %s is not in pages, and is over %d MiB; select fewer objects", r, maxPageBytes>>20)
+		return Failf(v1alpha1.ReasonTooLarge, "the reply to %s is not in pages, and is over %d MiB; select fewer objects",
+			r, maxPageBytes>>20)
 	}
 	return err
 }

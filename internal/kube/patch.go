@@ -6,10 +6,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/lists"
 )
 
 // Patch is a JSON Patch that lands whole, and only on the object as it was judged. Start one with GuardLabels or
@@ -86,8 +90,8 @@ func (p Patch) replace(path, value string) Patch {
 	return append(p, operation{Op: "replace", Path: path, Value: encode(value)})
 }
 
-func encode[T string | map[string]string | Patch | *corev1.Namespace | metav1.DeleteOptions](value T) json.RawMessage {
-	raw, _ := json.Marshal(value) //nolint:errchkjson // These types always encode.
+func encode[T any](value T) json.RawMessage {
+	raw, _ := json.Marshal(value) //nolint:errchkjson // Strings and API types always encode.
 	return raw
 }
 
@@ -102,13 +106,13 @@ func (c *Client) Patch(ctx context.Context, r Resource, o *Object, patch Patch, 
 
 // PatchAs sends a patch under another field manager, and returns the object with its body. An apply is forced.
 func (c *Client) PatchAs(ctx context.Context, manager string, r Resource, o *Object, how types.PatchType, patch []byte) (*Object, error) {
-	req := newRequest("patch", r, o.Key(), whole)
+	req := newRequest("patch", r, o.Key(), Whole)
 	req.contentType = string(how)
 	req.params.Set("fieldManager", manager)
 	if how == types.ApplyYAMLPatchType {
 		req.params.Set("force", "true")
 	}
-	return c.writeObject(ctx, req, patch, whole, false)
+	return c.writeObject(ctx, req, patch, Whole, false)
 }
 
 // Finalize takes names off a Namespace's spec.finalizers, which only a PUT to /finalize changes. That PUT also
@@ -136,11 +140,7 @@ func SpecFinalizers(r Resource, o *Object) []string {
 	if err != nil {
 		return nil
 	}
-	var names []string
-	for _, name := range namespace.Spec.Finalizers {
-		names = append(names, string(name))
-	}
-	return names
+	return lists.Map(namespace.Spec.Finalizers, func(name corev1.FinalizerName) string { return string(name) })
 }
 
 // AllFinalizers returns every finalizer that holds an object.
@@ -154,4 +154,17 @@ func (c *Client) writeObject(ctx context.Context, req request, body []byte, d De
 		return nil, err
 	}
 	return decode(req.resource, d, reply)
+}
+
+// RetainVolume sets a PersistentVolume's reclaim policy to Retain.
+func (p Patch) RetainVolume() Patch {
+	return p.replace("/spec/persistentVolumeReclaimPolicy", string(corev1.PersistentVolumeReclaimRetain))
+}
+
+// SetDue sets the annotation of a notice or, given the zero time, takes it off.
+func (p Patch) SetDue(o *Object, at time.Time) Patch {
+	if at.IsZero() {
+		return p.annotate(o, v1alpha1.DueAnnotation, "")
+	}
+	return p.annotate(o, v1alpha1.DueAnnotation, at.UTC().Format(time.RFC3339))
 }

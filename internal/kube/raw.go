@@ -27,19 +27,19 @@ var ErrExists = errors.New("an object of this name exists")
 
 // GetRaw reads one object.
 func (c *Client) GetRaw(ctx context.Context, r Resource, key types.NamespacedName) ([]byte, error) {
-	reply, err := c.do(ctx, newRequest("get", r, key, whole))
+	reply, err := c.do(ctx, newRequest("get", r, key, Whole))
 	return reply.Bytes, err
 }
 
 // ListRaw hands each object to visit, until visit returns false.
 func (c *Client) ListRaw(ctx context.Context, q Query, visit func([]byte) bool) error {
-	q.Detail = whole
+	q.Detail = Whole
 	return c.ListEncoded(ctx, q, func(item Encoded) (bool, error) { return visit(item.Bytes), nil })
 }
 
 // CreateRaw creates an object, and returns it as it was stored.
 func (c *Client) CreateRaw(ctx context.Context, r Resource, namespace string, object []byte, dryRun bool) ([]byte, error) {
-	reply, err := c.write(ctx, newRequest("create", r, types.NamespacedName{Namespace: namespace}, whole), object, dryRun)
+	reply, err := c.write(ctx, newRequest("create", r, types.NamespacedName{Namespace: namespace}, Whole), object, dryRun)
 	if errors.Is(err, ErrStale) { // Both are a 409.
 		err = ErrExists
 	}
@@ -48,15 +48,23 @@ func (c *Client) CreateRaw(ctx context.Context, r Resource, namespace string, ob
 
 // MergeRaw sends a JSON merge patch. With a resourceVersion in it, it lands only on that version.
 func (c *Client) MergeRaw(ctx context.Context, r Resource, key types.NamespacedName, patch []byte, dryRun bool) ([]byte, error) {
-	req := newRequest("patch", r, key, whole)
+	req := newRequest("patch", r, key, Whole)
 	req.contentType = string(types.MergePatchType)
 	reply, err := c.write(ctx, req, patch, dryRun)
 	return reply.Bytes, err
 }
 
+// MergeStatusRaw is MergeRaw for the status subresource.
+func (c *Client) MergeStatusRaw(ctx context.Context, r Resource, key types.NamespacedName, patch []byte) ([]byte, error) {
+	req := newRequest("patch", r, key, Whole)
+	req.subresource, req.contentType = "status", string(types.MergePatchType)
+	reply, err := c.write(ctx, req, patch, false)
+	return reply.Bytes, err
+}
+
 // FinalizeRaw writes a Namespace with its spec.finalizers.
 func (c *Client) FinalizeRaw(ctx context.Context, name string, namespace []byte, dryRun bool) ([]byte, error) {
-	req := newRequest("update", Namespaces, types.NamespacedName{Name: name}, whole)
+	req := newRequest("update", Namespaces, types.NamespacedName{Name: name}, Whole)
 	req.subresource = "finalize"
 	reply, err := c.write(ctx, req, namespace, dryRun)
 	return reply.Bytes, err

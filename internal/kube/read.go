@@ -66,11 +66,9 @@ func (c *Client) decodeFairly(ctx context.Context, r Resource, d Detail, body En
 	return decode(r, d, body)
 }
 
-var whole = Detail{Full: true, Body: true}
-
 // GetAs reads one object into its Go type.
 func GetAs[T any](ctx context.Context, c *Client, r Resource, key types.NamespacedName) (*T, error) {
-	o, err := c.Get(ctx, r, key, whole)
+	o, err := c.Get(ctx, r, key, Whole)
 	if err != nil {
 		return nil, err
 	}
@@ -80,9 +78,10 @@ func GetAs[T any](ctx context.Context, c *Client, r Resource, key types.Namespac
 // ListAs hands each object of a namespace to visit, in its Go type.
 func ListAs[T any](ctx context.Context, c *Client, r Resource, namespace string, visit func(*T)) error {
 	var decodeErr error
-	_, err := c.List(ctx, Query{Resource: r, Namespace: namespace, Detail: whole}, func(o *Object) bool {
+	_, err := c.List(ctx, Query{Resource: r, Namespace: namespace, Detail: Whole}, func(o *Object) bool {
 		var typed *T
-		if typed, decodeErr = BodyAs[T](o); decodeErr == nil {
+		typed, decodeErr = BodyAs[T](o)
+		if decodeErr == nil {
 			visit(typed)
 		}
 		return decodeErr == nil

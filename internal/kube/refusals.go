@@ -61,7 +61,8 @@ func conversionFailure(r Resource, said string) *Failure {
 
 func versionFailure(r Resource, stored, action string) *Failure {
 	return unreadable(action, Finding{Kind: CRDs.Kind, Name: r.GroupResource().String(),
-		Problem: "objects are stored as " + stored + ", which it no longer has", Cure: "add version " + stored + " to its spec.versions again"})
+		Problem: "objects are stored as " + stored + ", which it no longer has",
+		Cure:    "add version " + stored + " to its spec.versions again"})
 }
 
 func unreadable(action string, f Finding) *Failure {

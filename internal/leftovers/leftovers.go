@@ -11,6 +11,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 	"excise.dev/excise/internal/pattern"
 )
 
@@ -54,10 +55,7 @@ func (t Trace) Places() []string {
 	for _, name := range t.Finalizers {
 		places = append(places, "finalizer:"+name)
 	}
-	for _, f := range t.Fields {
-		places = append(places, f.String())
-	}
-	return places
+	return append(places, lists.Map(t.Fields, kube.Field.String)...)
 }
 
 // Report is all that was found under a domain.

@@ -64,8 +64,7 @@ func marksDetail(r kube.Resource) kube.Detail {
 
 // wholeIf asks for the body of these kinds, and of a Namespace, whose spec has finalizers too.
 func wholeIf(r kube.Resource, kinds []kube.Resource) kube.Detail {
-	whole := r.Is(kube.Namespaces) || slices.ContainsFunc(kinds, r.Is)
-	return kube.Detail{Full: whole, Body: whole}
+	return kube.WholeIf(r.Is(kube.Namespaces) || slices.ContainsFunc(kinds, r.Is))
 }
 
 // read lists each kind once.

@@ -62,10 +62,7 @@ func (c *cluster) roles() map[types.NamespacedName]*role {
 			r := at(o.Key())
 			r.object, r.rules, r.fixed = o, b.Rules, b.AggregationRule != nil || o.Labels["kubernetes.io/bootstrapping"] != ""
 		default:
-			key := types.NamespacedName{Name: b.RoleRef.Name}
-			if b.RoleRef.Kind == kube.Roles.Kind {
-				key.Namespace = o.Namespace
-			}
+			key := kube.RoleOf(b.RoleRef, o.Namespace)
 			at(key).bindings = append(at(key).bindings, binding{o, b.Subjects})
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 	"excise.dev/excise/internal/pattern"
 	"excise.dev/excise/internal/words"
 )
@@ -141,11 +142,9 @@ func isOf(domain string, hook admissionv1.ValidatingWebhook) bool {
 
 // otherDomains returns the API groups that are neither the domain's nor Kubernetes' own.
 func otherDomains(domain string, groups []string) []string {
-	others := slices.DeleteFunc(slices.Clone(groups), func(group string) bool {
+	return slices.DeleteFunc(lists.Set(groups), func(group string) bool {
 		return pattern.Under(domain, group) || kube.BuiltInGroup(group) || pattern.OfKubernetes(group)
 	})
-	slices.Sort(others)
-	return slices.Compact(others)
 }
 
 // servicesOf returns the Services that serve the domain's webhooks, and none for another domain's kinds.

@@ -51,7 +51,7 @@ func (b *Board) erase(ctx context.Context, client *kube.Client, e *entry) error 
 	ref := e.Object
 	version := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupVersion()
 	kind := kube.Resource{GroupVersionResource: version.WithResource(e.Resource), Kind: ref.Kind, Namespaced: ref.Namespace != ""}
-	o, err := client.Get(ctx, kind, types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}, kube.Detail{})
+	o, err := client.Get(ctx, kind, ref.Key(), kube.Detail{})
 	if err != nil || o.UID != ref.UID || !o.Due().Equal(e.At.Time) {
 		return err
 	}

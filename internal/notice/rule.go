@@ -75,7 +75,8 @@ func (r *Rule) check(o *kube.Object, due, now time.Time) (Schedule, *entry) {
 		}
 	}
 	wanted := later(due, postponed)
-	schedule := Schedule{At: later(wanted, roundUp(now.Add(r.Period+writeTime))), GiveAt: later(wanted.Add(-r.Lead()), now), Given: e != nil}
+	earliest := roundUp(now.Add(r.Period + writeTime))
+	schedule := Schedule{At: later(wanted, earliest), GiveAt: later(wanted.Add(-r.Lead()), now), Given: e != nil}
 	if schedule.GiveAt.After(now) {
 		r.withdraw(o.UID)
 	}

@@ -28,10 +28,21 @@ func match(pattern, name string) bool {
 	name, ok := strings.CutPrefix(name, prefix)
 	for ok {
 		var part string
-		if part, pattern, wild = strings.Cut(pattern, "*"); !wild {
+		part, pattern, wild = strings.Cut(pattern, "*")
+		if !wild {
 			return strings.HasSuffix(name, part)
 		}
 		_, name, ok = strings.Cut(name, part)
 	}
 	return false
 }
+
+// Under reports whether a name, such as a label's key or an API group, lies under a domain or one of its subdomains.
+// It compares whole DNS labels, and only before a slash.
+func Under(domain, name string) bool {
+	prefix, _, _ := strings.Cut(strings.ToLower(name), "/")
+	return strings.HasSuffix("."+prefix, "."+domain)
+}
+
+// OfKubernetes reports whether a name lies under one of Kubernetes' own domains.
+func OfKubernetes(name string) bool { return Under("kubernetes.io", name) || Under("k8s.io", name) }

@@ -29,9 +29,7 @@ func collectAll[Body, T any](
 ) []T {
 	all, err := inventory.CollectAs(ctx, c.reader, r, namespace, read)
 	if err != nil {
-		gap := inventory.GapOf(err)
-		gap.Name, gap.Versions = r.GroupResource().String(), []kube.Resource{r}
-		*gaps = append(*gaps, gap)
+		*gaps = append(*gaps, inventory.GapIn(err, r))
 	}
 	return slices.Concat(all...)
 }
@@ -52,7 +50,8 @@ func (c *Checker) Callers(ctx context.Context, service types.NamespacedName) ([]
 		}
 		// CRDs are large, so they are read only if one has versions to convert between.
 		catalog, _ := c.reader.Catalog(ctx)
-		if slices.ContainsFunc(catalog.Kinds, func(k kube.Served) bool { return len(k.Versions) > 1 && !kube.BuiltInGroup(k.Versions[0].Group) }) {
+		converts := func(k kube.Served) bool { return len(k.Versions) > 1 && !kube.BuiltInGroup(k.Versions[0].Group) }
+		if slices.ContainsFunc(catalog.Kinds, converts) {
 			all = append(all, collectAll(ctx, c, kube.CRDs, "", &found.gaps, conversionCallers)...)
 		}
 		found.uses = map[types.NamespacedName][]Use{}
@@ -143,14 +142,9 @@ func (c *Checker) bindingsIn(ctx context.Context, namespace string) usesByKey[bo
 
 func readBinding(r kube.Resource) func(*kube.Object, *rbacv1.RoleBinding) []binding {
 	return func(o *kube.Object, b *rbacv1.RoleBinding) []binding {
-		role := bound{b.RoleRef.Kind, types.NamespacedName{Name: b.RoleRef.Name}}
-		if b.RoleRef.Kind == "Role" {
-			role.key.Namespace = o.Namespace
-		}
-		all := []binding{{role, r.Ref(o)}}
+		all := []binding{{bound{b.RoleRef.Kind, kube.RoleOf(b.RoleRef, o.Namespace)}, r.Ref(o)}}
 		for _, subject := range b.Subjects {
-			if subject.Kind == account {
-				key := types.NamespacedName{Namespace: cmp.Or(subject.Namespace, o.Namespace), Name: subject.Name}
+			if key, is := kube.AccountOf(subject, o.Namespace); is {
 				all = append(all, binding{bound{account, key}, r.Ref(o)})
 			}
 		}

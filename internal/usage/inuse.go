@@ -5,9 +5,12 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 	"excise.dev/excise/internal/words"
 )
 
@@ -58,6 +61,23 @@ func (u Usage) forDelete(kind string, policy v1alpha1.InUsePolicy) ([]string, er
 	}
 }
 
+// forReplacement judges deleting a Secret and creating it again. owned has the objects of its namespace that have an owner.
+func forReplacement(secret types.UID, owned *inventory.Inventory) error {
+	for _, gap := range owned.Gaps {
+		if gap.Class == inventory.Failed || gap.Class == inventory.TooLarge {
+			return gap.Cause
+		}
+	}
+	dependents := owned.Dependents(secret)
+	if len(dependents) == 0 {
+		return nil
+	}
+	blockers := lists.Map(dependents, func(i inventory.Item) v1alpha1.Blocker { return i.Blocker("names the Secret as its owner") })
+	return kube.Failf(v1alpha1.ReasonImmutable,
+		"it is immutable, and cannot be created again while it owns %s %s; take that owner reference off first",
+		blockers[0].Kind, blockers[0].Name).With(blockers...)
+}
+
 // kindsPerWarning lets one warning name every built-in kind.
 const kindsPerWarning = 24
 
@@ -89,17 +109,12 @@ func (u Usage) excuse(needed need) ([]string, error) {
 // inUse names each user once.
 func (u Usage) inUse(problem, kind string, uses []Use) error {
 	var blockers []v1alpha1.Blocker
-	named := map[v1alpha1.ObjectReference]bool{}
-	for _, use := range uses {
+	for _, use := range lists.Distinct(uses, func(use Use) v1alpha1.ObjectReference { return use.By }) {
 		what := "the " + kind
 		if use.Key != "" {
 			what = "key " + use.Key
 		}
-		if by := use.By; !named[by] {
-			message := fmt.Sprintf("refers to %s (%s); %s", what, use.How, use.Remedy)
-			blockers = append(blockers, v1alpha1.Blocker{Kind: by.Kind, Namespace: by.Namespace, Name: by.Name, Message: message})
-		}
-		named[use.By] = true
+		blockers = append(blockers, use.By.Blocker(fmt.Sprintf("refers to %s (%s); %s", what, use.How, use.Remedy)))
 	}
 	return kube.Failf(v1alpha1.ReasonInUse, "%s; %s, or set %s", problem, uses[0].Remedy, u.override).With(blockers...)
 }

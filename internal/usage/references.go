@@ -97,12 +97,7 @@ func (r *references) ingressClass(c *networkingv1.IngressClass) {
 // binding reads a RoleBinding or a ClusterRoleBinding, whose subjects are alike.
 func (r *references) binding(b *rbacv1.RoleBinding) {
 	for _, subject := range b.Subjects {
-		switch subject.Kind {
-		case rbacv1.ServiceAccountKind:
-			r.add(reference{kind: account, namespace: subject.Namespace, name: subject.Name, how: "subjects"})
-		case rbacv1.UserKind:
-			r.user(subject.Name)
-		}
+		r.subject(subject)
 	}
 }
 
@@ -112,17 +107,15 @@ func (r *references) flowSchema(f *flowcontrolv1.FlowSchema) {
 			if to := subject.ServiceAccount; to != nil {
 				r.add(reference{kind: account, namespace: to.Namespace, name: to.Name, how: "subjects"})
 			} else if subject.User != nil {
-				r.user(subject.User.Name)
+				r.subject(rbacv1.Subject{Kind: rbacv1.UserKind, Name: subject.User.Name})
 			}
 		}
 	}
 }
 
-// user adds the account that logs in under this name, if one does.
-func (r *references) user(user string) {
-	if rest, isAccount := strings.CutPrefix(user, "system:serviceaccount:"); isAccount {
-		namespace, name, _ := strings.Cut(rest, ":")
-		r.add(reference{kind: account, namespace: namespace, name: name, how: "subjects"})
+func (r *references) subject(subject rbacv1.Subject) {
+	if key, is := kube.AccountOf(subject, ""); is {
+		r.add(reference{kind: account, namespace: key.Namespace, name: key.Name, how: "subjects"})
 	}
 }
 

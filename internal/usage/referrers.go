@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 )
 
 // need says which checks fail without the right to list a kind of referrer. The others go on, with a warning.
@@ -103,12 +103,7 @@ func (c *Checker) indexOf(ctx context.Context, kind, namespace string, scope Sco
 		kinds = slices.DeleteFunc(kinds, func(k referrerKind) bool {
 			return !slices.Contains(k.to, kind) || (scope.FromOutside && k.resource.Namespaced)
 		})
-		listings := make([]listing, len(kinds))
-		var group sync.WaitGroup
-		for i, k := range kinds {
-			group.Go(func() { listings[i] = c.list(ctx, k, namespace) })
-		}
-		group.Wait()
+		listings := lists.Parallel(len(kinds), kinds, func(k referrerKind) listing { return c.list(ctx, k, namespace) })
 		for _, gap := range gaps {
 			listings = append(listings, listing{unchecked: &Unchecked{gap, optional}})
 		}

@@ -122,19 +122,5 @@ func (c *Checker) CheckNoDependents(ctx context.Context, secret *kube.Object) er
 	if err != nil {
 		return err
 	}
-	for _, gap := range owned.Gaps {
-		if gap.Class == inventory.Failed || gap.Class == inventory.TooLarge {
-			return gap.Cause
-		}
-	}
-	var blockers []v1alpha1.Blocker
-	for _, dependent := range owned.Dependents(secret.UID) {
-		blockers = append(blockers, dependent.Blocker("names the Secret as its owner"))
-	}
-	if len(blockers) == 0 {
-		return nil
-	}
-	return kube.Failf(v1alpha1.ReasonImmutable,
-		"it is immutable, and cannot be created again while it owns %s %s; take that owner reference off first",
-		blockers[0].Kind, blockers[0].Name).With(blockers...)
+	return forReplacement(secret.UID, owned)
 }

@@ -12,6 +12,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 )
 
 // Scope says which referrers count.
@@ -141,17 +142,13 @@ type judge struct {
 func (j judge) usageOf(kind string, o *kube.Object) Usage {
 	x := j.indexOf(kind)
 	j.asking = append(slices.Clip(j.asking), o.UID)
-	usage, seen := Usage{Unchecked: x.unchecked}, map[Use]bool{}
+	var uses []Use
 	for _, e := range x.edgesTo(o) {
-		if !j.counts(x, e.from) {
-			continue
-		}
-		if use := x.useOf(e); !seen[use] {
-			seen[use] = true
-			usage.Uses = append(usage.Uses, use)
+		if j.counts(x, e.from) {
+			uses = append(uses, x.useOf(e))
 		}
 	}
-	return usage
+	return Usage{Uses: lists.Unique(uses), Unchecked: x.unchecked}
 }
 
 func (j judge) counts(x *index, from *referrer) bool {

@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
+
+	"excise.dev/excise/internal/lists"
 )
 
 const listed = 10
@@ -25,15 +27,18 @@ func List(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:listed], ", "), len(names)-listed)
 }
 
+// ListOf is List for things that can name themselves.
+func ListOf[T fmt.Stringer](things []T) string { return List(lists.Map(things, T.String)) }
+
 // Nearest lists names with those most like sought first, so that a misspelling is easy to see.
 func Nearest(sought string, names []string) string {
 	distance := make(map[string]int, len(names))
 	for _, name := range names {
 		distance[name] = levenshtein.ComputeDistance(strings.ToLower(sought), strings.ToLower(name))
 	}
-	sorted := slices.Clone(names)
+	sorted := lists.Unique(names)
 	slices.SortFunc(sorted, func(a, b string) int { return cmp.Or(distance[a]-distance[b], cmp.Compare(a, b)) })
-	return List(slices.Compact(sorted))
+	return List(sorted)
 }
 
 // Count gives "1 object" or "2 objects".
@@ -76,12 +81,20 @@ func Clip(text string, limit int) string {
 	return text[:end] + ellipsis
 }
 
-var shellWord = regexp.MustCompile(`^[-A-Za-z0-9_./:=,@]+$`)
+var needsNoQuotes = regexp.MustCompile(`^[-A-Za-z0-9_./:=,@]+$`)
 
-// Shell makes text one word of a command line.
-func Shell(word string) string {
-	if shellWord.MatchString(word) {
-		return word
+// Shell makes text one argument of a command line.
+func Shell(text string) string {
+	if needsNoQuotes.MatchString(text) {
+		return text
 	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// Arguments names an object on kubectl's command line.
+func Arguments(typed, namespace, name string) string {
+	if namespace == "" {
+		return Shell(typed + "/" + name)
+	}
+	return Shell(typed+"/"+name) + " -n " + Shell(namespace)
 }
