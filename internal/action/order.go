@@ -115,12 +115,20 @@ func (s surroundings) MayDelete(item inventory.Item) bool {
 	return may
 }
 
-// waitsForOthers reports whether a step is in the later stage of its run, and the first is not over.
-func (s Step) waitsForOthers() bool { return s.Impact != nil && len(s.Impact.After) > 0 }
+// waitsForOthers reports whether other deletes of the run must take effect before a step.
+func (s Step) waitsForOthers() bool {
+	return s.Impact != nil && len(s.Impact.After)+len(s.Impact.OrphanFirst) > 0
+}
 
 // goFirst takes the place of a delete that must wait. It deletes the first stage of a container's contents, under the
 // container's guards, approval and backup.
 func (e *Executor) goFirst(ctx context.Context, s *Subject, step Step) (*Report, error) {
+	if first := step.Impact.OrphanFirst; len(first) > 0 {
+		report := s.Report(v1alpha1.OutcomeWaiting, v1alpha1.ReasonProgressing,
+			"it is deleted only once the dependents of %s have been orphaned", first[0].Ref())
+		report.Polls = true
+		return report, nil
+	}
 	if ahead := step.Impact.Ahead; len(ahead) > 0 {
 		if err := e.mayBeDeleted(ctx, s, step); err != nil {
 			return nil, err

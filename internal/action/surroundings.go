@@ -3,6 +3,7 @@ package action
 import (
 	"context"
 	"errors"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -81,19 +82,55 @@ func (s surroundings) Containers(item inventory.Item) (containers []inventory.It
 	return containers
 }
 
-func (s surroundings) Tokens(account inventory.Item) (tokens []inventory.Item) {
+func (s surroundings) tokensIn(namespace string) []inventory.Item {
 	const selector = "type=" + string(corev1.SecretTypeServiceAccountToken)
-	all, err := inventory.CollectWhere(s.ctx, s.Reader, kube.Secrets, account.Object.Namespace, selector,
+	all, err := inventory.CollectWhere(s.ctx, s.Reader, kube.Secrets, namespace, selector,
 		func(o *kube.Object) (inventory.Item, error) {
 			return inventory.Item{Resource: &kube.Secrets, Object: o}, nil
 		})
 	s.MissKind(kube.Secrets, err)
-	for _, token := range all {
+	return all
+}
+
+func (s surroundings) Tokens(account inventory.Item) (tokens []inventory.Item) {
+	for _, token := range s.tokensIn(account.Object.Namespace) {
 		if token.Object.Secret.TokenOf == account.Object.Name {
 			tokens = append(tokens, token)
 		}
 	}
 	return tokens
+}
+
+// Source, like Containers, leaves out what the account may not read.
+func (s surroundings) Source(item inventory.Item) (inventory.Item, bool) {
+	var (
+		r   kube.Resource
+		key = types.NamespacedName{Namespace: item.Object.Namespace}
+		uid types.UID
+	)
+	switch {
+	case item.Resource.Is(kube.Secrets):
+		tokens := s.tokensIn(key.Namespace)
+		if i := slices.IndexFunc(tokens, func(token inventory.Item) bool { return token.Object.UID == item.Object.UID }); i >= 0 {
+			r, key.Name = kube.ServiceAccounts, tokens[i].Object.Secret.TokenOf
+		}
+	case item.Resource.Is(kube.Volumes):
+		volume, err := lookUp(s, kube.Volumes, item.Object.Key(), readVolume, func(claimedVolume) bool { return true })
+		s.MissKind(kube.Volumes, err)
+		if claim := volume.claim; claim != nil {
+			r, key, uid = kube.Claims, types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}, claim.UID
+		}
+	case impact.IsEndpoints(*item.Resource):
+		r, key.Name = kube.Services, item.Object.Name
+	}
+	if key.Name == "" {
+		return inventory.Item{}, false
+	}
+	source, err := s.get(r, key)
+	if !inventory.IsForbidden(err) {
+		s.MissKind(r, err)
+	}
+	return source, err == nil && (!r.Is(kube.Claims) || source.Object.UID == uid)
 }
 
 func (s surroundings) Protection(item inventory.Item) string {

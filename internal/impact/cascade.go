@@ -79,6 +79,9 @@ func (c *cascade) add(item inventory.Item, parent Node, f fate) {
 	if f == stays || c.listed.Has(uid) {
 		return
 	}
+	if c.orphansItself(uid) { // The write waits for that.
+		f = orphans
+	}
 	n := Node{Item: item, Inside: c.inside.Has(uid)}
 	if parent.Object != nil {
 		n.With = parent.Object.UID
@@ -118,7 +121,7 @@ func (c *cascade) descend(n Node) (owned []Node) {
 			c.inside.Insert(item.Object.UID)
 		}
 		for _, item := range contents {
-			if len(item.Object.Owners) == 0 && !isEndpoints(*item.Resource) {
+			if len(item.Object.Owners) == 0 && !IsEndpoints(*item.Resource) {
 				c.add(item, n, c.fates[item.Object.UID])
 			} else {
 				owned = append(owned, Node{Item: item, With: o.UID})
@@ -127,7 +130,7 @@ func (c *cascade) descend(n Node) (owned []Node) {
 	}
 	for _, item := range c.cluster.Dependents(n.Item) {
 		switch {
-		case !slices.ContainsFunc(item.Object.Owners, func(ref metav1.OwnerReference) bool { return ref.UID == o.UID }):
+		case !names(item, o.UID):
 			c.add(item, n, background) // A Service's Endpoints.
 		case c.inside.Has(item.Object.UID):
 			c.add(item, n, c.fates[item.Object.UID])
@@ -143,12 +146,30 @@ func (c *cascade) descend(n Node) (owned []Node) {
 	case r.Is(kube.Claims):
 		volume := c.cluster.Volume(n.Item)
 		c.volumes[o.UID] = volume
-		retained := c.write.Volumes == v1alpha1.VolumesRetain && !isEphemeral(n.Item)
-		if volume != nil && volume.Policy == corev1.PersistentVolumeReclaimDelete && !retained {
+		if c.takesVolume(n.Item, volume) {
 			c.add(volume.Item, n, fateOf(volume.Object, background))
 		}
 	}
 	return owned
+}
+
+// names reports whether an object names another as an owner.
+func names(dependent inventory.Item, owner types.UID) bool {
+	return slices.ContainsFunc(dependent.Object.Owners, func(ref metav1.OwnerReference) bool { return ref.UID == owner })
+}
+
+func (c *cascade) takesVolume(claim inventory.Item, volume *Volume) bool {
+	retained := c.write.Volumes == v1alpha1.VolumesRetain && !isEphemeral(claim)
+	return volume != nil && volume.Policy == corev1.PersistentVolumeReclaimDelete && !retained
+}
+
+// sourceGoes reports whether an object goes with another that is not its owner.
+func (c *cascade) sourceGoes(item inventory.Item) bool {
+	source, found := c.cluster.Source(item)
+	if !found || c.fateOfOther(source) == stays {
+		return false
+	}
+	return !source.Resource.Is(kube.Claims) || c.takesVolume(source, c.cluster.Volume(source))
 }
 
 // fateOf is that of an object which is deleted with no policy of its own, because of an owner with the given fate.
@@ -177,7 +198,7 @@ func (c *cascade) fateOfOther(item inventory.Item) fate {
 	switch {
 	case c.write.Tried(o.UID) && !o.Terminating():
 		f = policyFate(o, c.write.Propagation)
-	case o.Terminating() || c.containerGoes(item):
+	case o.Terminating() || c.containerGoes(item) || c.sourceGoes(item):
 		f = fateOf(o, background)
 	default:
 		f = c.fateByOwners(item)
@@ -238,7 +259,8 @@ func (w Write) fate() fate {
 	return fateOf(&kube.Object{Finalizers: kept}, background)
 }
 
-func isEndpoints(r kube.Resource) bool { return r.Group == "" && r.Kind == "Endpoints" }
+// IsEndpoints reports whether a kind is the one that goes with the Service of its name.
+func IsEndpoints(r kube.Resource) bool { return r.Group == "" && r.Kind == "Endpoints" }
 
 // IsTransient reports whether controllers make and replace the objects of a kind all the time.
 func IsTransient(apiVersion, kind string) bool {

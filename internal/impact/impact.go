@@ -88,6 +88,8 @@ type Cluster interface {
 	Owner(dependent inventory.Item, ref metav1.OwnerReference) (inventory.Item, OwnerState)
 	// Tokens are the Secrets that go with a ServiceAccount.
 	Tokens(account inventory.Item) []inventory.Item
+	// Source is the ServiceAccount of a token, the claim of a volume or the Service of Endpoints.
+	Source(item inventory.Item) (inventory.Item, bool)
 	// Volume is nil for a claim that is not bound.
 	Volume(claim inventory.Item) *Volume
 	// Protection says why an object may not be deleted, or "".
@@ -124,6 +126,8 @@ type Impact struct {
 	// After are those that must be gone before the target is deleted, and Ahead the contents to delete for that.
 	After []inventory.Item
 	Ahead []Node
+	// OrphanFirst are the other targets whose dependents must have been orphaned before this one is deleted.
+	OrphanFirst []inventory.Item
 	// Unseen is for the caller to fill in, as is Orphaned: the dependents that stay, and lose their owner.
 	Unseen   []inventory.Gap
 	Orphaned []inventory.Item

@@ -83,6 +83,20 @@ func (w *world) Protection(item inventory.Item) string {
 func (w *world) Tokens(account inventory.Item) []inventory.Item {
 	return w.named(account.Object.Name + "-token")
 }
+
+func (w *world) Source(item inventory.Item) (inventory.Item, bool) {
+	name, found := strings.CutSuffix(item.Object.Name, "-token")
+	for claim, volume := range w.volumes {
+		if volume.Object == item.Object {
+			name, found = claim, true
+		}
+	}
+	if !found {
+		return inventory.Item{}, false
+	}
+	return w.named(name)[0], true
+}
+
 func (w *world) Volume(claim inventory.Item) *impact.Volume { return w.volumes[claim.Object.Name] }
 func (w *world) Bindings(inventory.Item) []impact.Link      { return nil }
 func (w *world) Finalized(inventory.Item) []inventory.Item  { return nil }
@@ -166,6 +180,80 @@ func TestScopes(t *testing.T) {
 	w.add(kube.Nodes, "never-collected", "robot")
 	g.Expect(names(impact.Of(w, w.deleting("owner")))).To(Equal("shop robot robot-token of-the-namespace"))
 	g.Expect(names(impact.Of(w, w.deleting("robot")))).To(Equal("robot-token"))
+}
+
+// accounts makes a world in which the names that start with "sa" are ServiceAccounts, and "pv" is the volume of "claim".
+func accounts(objects string) *world {
+	w := &world{volumes: map[string]*impact.Volume{}}
+	for object := range strings.SplitSeq(objects, ",") {
+		name, marks := strings.Fields(object)[0], strings.Fields(object)[1:]
+		switch {
+		case name == "claim":
+			w.add(kube.Claims, name, marks...)
+			w.volumes[name] = &impact.Volume{Item: w.add(kube.Volumes, "pv"), Policy: "Delete"}
+		case strings.HasPrefix(name, "sa") && !strings.HasSuffix(name, "-token"):
+			w.add(kube.ServiceAccounts, name, marks...)
+		default:
+			w.add(kube.Secrets, name, marks...)
+		}
+	}
+	return w
+}
+
+func TestOwnersThatGoWithWhatDoesNotOwnThem(t *testing.T) {
+	g, w := NewWithT(t), accounts("sa,sa-token,sa2,sa2-token,claim,x sa-token sa2-token,y sa-token pv")
+	g.Expect(names(impact.Of(w, w.deleting("sa")))).To(Equal("sa-token"))
+	write := w.deleting("sa", "sa2", "claim")
+	g.Expect(names(impact.Of(w, write))).To(Equal("sa-token x y"))
+	write.Volumes = v1alpha1.VolumesRetain
+	g.Expect(names(impact.Of(w, write))).To(Equal("sa-token x"))
+}
+
+func TestOrphanRacesNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		objects, planned, goes, first string
+		refused                       bool
+	}{
+		"a target under a token":    {objects: "sa,sa-token,p sa-token,x p", planned: "sa p", goes: "sa-token p", first: "p"},
+		"further down":              {objects: "sa,sa-token,m sa-token,p m,x p", planned: "sa p", goes: "sa-token m p", first: "p"},
+		"the token itself":          {objects: "sa,sa-token,x sa-token", planned: "sa sa-token", goes: "sa-token", first: "sa-token"},
+		"a volume":                  {objects: "claim,x pv", planned: "claim pv", goes: "pv", first: "pv"},
+		"not one without dependent": {objects: "sa,sa-token,p sa-token", planned: "sa p", goes: "sa-token p"},
+		"not what is no target":     {objects: "sa,sa-token,m sa-token,x m", planned: "sa", goes: "sa-token m x"},
+		"a second owner":            {objects: "sa,sa-token,p,x sa-token p", planned: "sa p", goes: "sa-token x", first: "p"},
+		"not itself":                {objects: "sa,sa-token,x sa-token sa", planned: "sa", goes: "sa-token x"},
+		"a ring": {
+			objects: "sa sa2-token,sa-token,sa2 sa-token,sa2-token,x sa,y sa2", planned: "sa sa2",
+			goes: "sa-token sa2 sa2-token", first: "sa2", refused: true,
+		},
+		"a ring with one way in": {
+			objects: "sa sa2-token,sa-token,sa2 sa-token,sa2-token,y sa2", planned: "sa sa2", goes: "sa-token sa2 sa2-token", first: "sa2",
+		},
+	} {
+		w := accounts(c.objects)
+		var planned []types.UID
+		for uid := range strings.FieldsSeq(c.planned) {
+			planned = append(planned, types.UID(uid))
+		}
+		write := w.deleting(string(planned[0]), planned...)
+		write.Propagation = metav1.DeletePropagationOrphan
+		found, first := impact.Of(w, write), ""
+		for _, item := range found.OrphanFirst {
+			first += item.Object.Name
+		}
+		g := NewWithT(t)
+		g.Expect([]string{names(found), first}).To(Equal([]string{c.goes, c.first}), name)
+		g.Expect(found.Refusal != nil).To(Equal(c.refused), name)
+	}
+}
+
+func TestATargetThatIsAwaitedDoesNotWaitInTurn(t *testing.T) {
+	w := accounts("sa !example.com/x,sa-token,under sa-token,x under,beside,y beside sa-token,apart,z apart")
+	for name, waits := range map[string]int{"under": 0, "beside": 0, "apart": 1} {
+		write := w.deleting(name, "sa", types.UID(name))
+		write.Ordered, write.Propagation = true, metav1.DeletePropagationOrphan
+		NewWithT(t).Expect(impact.Of(w, write).After).To(HaveLen(waits), name)
+	}
 }
 
 func TestStages(t *testing.T) {

@@ -63,6 +63,9 @@ func (a *assessment) order() {
 	if len(own) > 0 && len(inside) == 0 { // Two that each take a held object along would wait for each other.
 		others = slices.DeleteFunc(others, func(h Held) bool { return !a.write.Tried(h.Object.UID) })
 	}
+	if len(others) > 0 && a.isAwaited() { // What it would wait for may be waiting for it.
+		others = nil
+	}
 	for _, h := range others {
 		a.After = append(a.After, h.Item)
 	}

@@ -8,7 +8,6 @@ import (
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -42,6 +41,7 @@ type assessment struct {
 }
 
 func (a *assessment) assess() {
+	a.OrphanFirst = a.orphanFirst()
 	a.order()
 	for i, n := range a.nodes {
 		if i > 0 {
@@ -55,7 +55,7 @@ func (a *assessment) assess() {
 	}
 	slices.SortStableFunc(a.Risks, ByGravity)
 	slices.SortStableFunc(a.refusing, ByGravity)
-	a.Refusal = cmp.Or(a.orphanRefusal(), a.Refusal)
+	a.Refusal = cmp.Or(a.containerRefusal(), a.ringRefusal(), a.Refusal)
 	if len(a.refusing) > 0 && a.Refusal == nil {
 		a.refuse()
 	}
@@ -241,24 +241,4 @@ func (a *assessment) leavesBehind() {
 		message := words.Clauses(append([]string{"the cleanup of " + words.List(skipped) + " is skipped"}, left...)...)
 		a.note(v1alpha1.RiskLeavesBehind, target.Ref(), false, unique.Make(message).Value())
 	}
-}
-
-// orphanRefusal is for Orphan on a container, which Kubernetes does not pass on to what is inside.
-func (a *assessment) orphanRefusal() *kube.Failure {
-	w := a.write
-	if w.Cause != Deleted || w.Propagation != metav1.DeletePropagationOrphan || !w.Target.Resource.IsContainer() {
-		return nil
-	}
-	var outside []string
-	for _, n := range a.Cascade {
-		if !n.Inside && slices.ContainsFunc(n.Object.Owners, func(ref metav1.OwnerReference) bool { return a.inside.Has(ref.UID) }) {
-			outside = append(outside, n.Ref().String())
-		}
-	}
-	if len(outside) == 0 {
-		return nil
-	}
-	return kube.Failf(v1alpha1.ReasonInvalidSpec, "Orphan does not reach the dependents of what it holds, so %s would go all the same; "+
-		"delete the objects that it holds with %s first, and then delete it",
-		words.List(outside), w.setting("cascade", "delete.propagationPolicy", "Orphan"))
 }
