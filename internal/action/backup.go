@@ -80,7 +80,7 @@ func (e *Executor) sendBackedUp(ctx context.Context, s *Subject, step Step) (rep
 		}
 	}
 	w := writeOf(s, step)
-	step.Patch = w.Patch
+	step.Patch, w.Planned = w.Patch, e.Plan.Deletes
 	if e.DryRun {
 		losses, err := e.Keeper.Forecast(ctx, w)
 		if err != nil {

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -144,8 +143,8 @@ func (f *forecast) examine(ctx context.Context, c *kept, top, w Write, body []by
 			f.note(c, "the data of %s: %s", refOf(o), why)
 		}
 		if asks && !isEphemeral(r, o.GetName(), ownersOf(w.Object.Owners)) {
-			if err := f.refusal(ctx, r, o, !top.takesNamespace(o.GetNamespace())); err != nil {
-				f.note(c, "%s, as things stand: %v", refOf(o), err)
+			if failure := f.refusal(ctx, top, r, o); failure != nil {
+				f.note(c, "%s, as things stand: %v", refOf(o), failure)
 			}
 		}
 		return nil
@@ -166,8 +165,8 @@ func (f *forecast) tryRemadePods(ctx context.Context, c *kept, top Write) {
 			if pod == nil || podFinished(pod) {
 				return nil
 			}
-			if err := f.refusal(ctx, w.Resource, pod, true); err != nil {
-				f.note(c, "the Pods of %s %s/%s, as things stand: %v", maker.Kind, pod.GetNamespace(), maker.Name, err)
+			if failure := f.tryCreate(ctx, w.Resource, pod); failure != nil {
+				f.note(c, "the Pods of %s %s/%s, as things stand: %v", maker.Kind, pod.GetNamespace(), maker.Name, failure)
 			}
 			return nil
 		})
@@ -211,32 +210,4 @@ func (f *forecast) dataLoss(ctx context.Context, top Write, r kube.Resource, o *
 		return fmt.Sprintf("PersistentVolume %s has the reclaim policy %s", name, volume.Spec.PersistentVolumeReclaimPolicy)
 	}
 	return ""
-}
-
-// refusal returns why the server would not create an object again. Admission and validation answer a dry run before the
-// name is found to be taken. What an account may not create, it cannot ask about. meetsRules is false where the
-// namespace's own rules go too, since those come back after its Pods and claims.
-func (f *forecast) refusal(ctx context.Context, r kube.Resource, stored *unstructured.Unstructured, meetsRules bool) error {
-	where := r.GroupResource().String() + "/" + stored.GetNamespace()
-	if _, forbidden := f.forbidden.Load(where); forbidden || r.Aggregated { // That need not honour a dry run.
-		return nil
-	}
-	o := fresh(r, stored)
-	o.SetOwnerReferences(nil)
-	if r.Is(kube.Services) {
-		dropAddresses(o)
-	}
-	_, err := f.client.CreateRaw(ctx, r, o.GetNamespace(), encode(o), true)
-	if kube.Failed(err, v1alpha1.ReasonForbidden) {
-		f.forbidden.Store(where, true)
-	}
-	if !kube.Failed(err, v1alpha1.ReasonAdmissionDenied) {
-		return nil
-	}
-	failure := kube.FailureOf(err)
-	byRule := meetsRules && (r.Is(kube.Pods) || r.Is(kube.Claims)) && !failure.OverQuota // A quota counts the object itself.
-	if len(failure.Invalid) > 0 || len(failure.Blockers) > 0 || byRule {
-		return err
-	}
-	return nil
 }

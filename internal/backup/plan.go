@@ -56,8 +56,9 @@ var stages = map[string]stage{
 	"pods":        pods,
 	"limitranges": podRules,
 
-	"resourcequotas":                     gates,
-	"apiservices.apiregistration.k8s.io": gates,
+	"resourcequotas":                                                 gates,
+	"apiservices.apiregistration.k8s.io":                             gates,
+	"validatingadmissionpolicies.admissionregistration.k8s.io":       gates,
 	"validatingadmissionpolicybindings.admissionregistration.k8s.io": gates,
 	"mutatingadmissionpolicybindings.admissionregistration.k8s.io":   gates,
 	"validatingwebhookconfigurations.admissionregistration.k8s.io":   gates,

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -41,6 +42,18 @@ type object[T any] interface {
 
 func getAs[T any](ctx context.Context, c *kube.Client, r kube.Resource, key types.NamespacedName) (*T, error) {
 	return decodeAs[T](c.GetRaw(ctx, r, key))
+}
+
+func listAs[T any](ctx context.Context, c *kube.Client, q kube.Query) (all []*T, err error) {
+	var undecodable error
+	err = c.ListRaw(ctx, q, func(body []byte) bool {
+		var one *T
+		if one, undecodable = decodeAs[T](body, nil); one != nil {
+			all = append(all, one)
+		}
+		return undecodable == nil
+	})
+	return all, cmp.Or(err, undecodable)
 }
 
 func createAs[T any, O object[T]](ctx context.Context, c *kube.Client, r kube.Resource, o O, dryRun bool) (*T, error) {

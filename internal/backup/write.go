@@ -34,6 +34,8 @@ type Write struct {
 	Contents []Write
 	// Orphaned are the dependents that stay, and lose their reference to the object.
 	Orphaned []Write
+	// Planned, if set, reports whether the same run deletes an object.
+	Planned func(types.UID) bool
 	// Unseen is why some of what a container holds is not known.
 	Unseen *kube.Failure
 

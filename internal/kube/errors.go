@@ -29,6 +29,7 @@ var (
 var (
 	// A refusal of a URL that is no resource's, as in discovery, has no subject.
 	rbacDenied  = regexp.MustCompile(`^(?:\S+ (?:"[^"]*" )?is )?forbidden: User "([^"]+)" cannot (\S+) (?:resource|path) `)
+	overLimit   = regexp.MustCompile(`is forbidden: \[?(?:m(?:ax|in)imum \S+ usage|\S+ max limit to request ratio) per `)
 	secretField = regexp.MustCompile(`^(data|type|immutable|metadata(\.[a-zA-Z]+)?)\b`)
 )
 
@@ -85,6 +86,7 @@ func (c *Client) explain(r request, err error, broke bool) error {
 func explainRefusal(r request, status metav1.Status) error {
 	e := Failf(v1alpha1.ReasonAdmissionDenied, "the API server refused to %s: %s", r, quote(r, status))
 	e.OverQuota = strings.Contains(status.Message, "is forbidden: exceeded quota: ")
+	e.OverLimit = overLimit.MatchString(status.Message)
 	for _, cause := range status.Details.Causes {
 		field := cause.Field
 		if r.resource.Is(Secrets) { // The rest of its path can be a key or a value.

@@ -20,8 +20,8 @@ type Failure struct {
 	Binding string
 	// Invalid are the fields that the server's own validation objected to.
 	Invalid []string
-	// OverQuota is true when a ResourceQuota has no room.
-	OverQuota bool
+	// OverQuota is true when a ResourceQuota has no room, and OverLimit when a LimitRange has refused.
+	OverQuota, OverLimit bool
 	// Cause is the reason behind BackupFailed, which says whether time may cure it.
 	Cause v1alpha1.Reason
 	// Unsure marks a write that may have landed although it failed.

@@ -20,6 +20,7 @@ var (
 	Secrets      = builtIn("", "secrets", "Secret", true)
 	ConfigMaps   = builtIn("", "configmaps", "ConfigMap", true)
 	Pods         = builtIn("", "pods", "Pod", true)
+	LimitRanges  = builtIn("", "limitranges", "LimitRange", true)
 	Services     = builtIn("", "services", "Service", true)
 	Claims       = builtIn("", "persistentvolumeclaims", "PersistentVolumeClaim", true)
 	Volumes      = builtIn("", "persistentvolumes", "PersistentVolume", false)

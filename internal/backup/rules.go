@@ -1,0 +1,163 @@
+package backup
+
+import (
+	"context"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/kube"
+)
+
+// refusal returns why a restore could not create an object that goes by the write top. A rule that goes in the same run
+// does not count, since it comes back after the object.
+func (f *forecast) refusal(ctx context.Context, top Write, r kube.Resource, stored *unstructured.Unstructured) *kube.Failure {
+	failure := f.tryCreate(ctx, r, stored)
+	if failure != nil && failure.OverLimit {
+		if within := f.withinLimitsThatGo(ctx, top, r, stored); within != nil { // The first refusal hides any other.
+			if failure = f.tryCreate(ctx, r, within); failure != nil && failure.OverLimit {
+				return nil
+			}
+		}
+	}
+	switch {
+	case failure == nil || len(failure.Invalid) > 0:
+		return failure
+	case len(failure.Blockers) > 0 && !f.gateGoes(ctx, top, failure):
+		return failure
+	case len(failure.Blockers) == 0 && (r.Is(kube.Pods) || r.Is(kube.Claims)) && !f.namespaceGoes(ctx, top, stored.GetNamespace()):
+		return failure
+	default:
+		return nil
+	}
+}
+
+// tryCreate asks by a dry run, which admission and validation answer before the name is found to be taken. What an account
+// may not create, it cannot ask about.
+func (f *forecast) tryCreate(ctx context.Context, r kube.Resource, stored *unstructured.Unstructured) *kube.Failure {
+	where := r.GroupResource().String() + "/" + stored.GetNamespace()
+	if _, forbidden := f.forbidden.Load(where); forbidden || r.Aggregated { // That need not honour a dry run.
+		return nil
+	}
+	o := fresh(r, stored)
+	o.SetOwnerReferences(nil)
+	if r.Is(kube.Services) {
+		dropAddresses(o)
+	}
+	_, err := f.client.CreateRaw(ctx, r, o.GetNamespace(), encode(o), true)
+	if kube.Failed(err, v1alpha1.ReasonForbidden) {
+		f.forbidden.Store(where, true)
+	}
+	if !kube.Failed(err, v1alpha1.ReasonAdmissionDenied) || kube.FailureOf(err).OverQuota { // A quota counts the object itself.
+		return nil
+	}
+	return kube.FailureOf(err)
+}
+
+// takes reports whether an object goes by the write, or by another of its run.
+func (w Write) takes(o metav1.Object) bool {
+	goes := func(uid types.UID) bool {
+		return (w.Planned != nil && w.Planned(uid)) || slices.ContainsFunc(w.Contents, func(c Write) bool { return c.Object.UID == uid })
+	}
+	owners := o.GetOwnerReferences()
+	ownerStays := slices.ContainsFunc(owners, func(ref metav1.OwnerReference) bool { return !goes(ref.UID) })
+	return goes(o.GetUID()) || (len(owners) > 0 && !ownerStays && !w.Orphans)
+}
+
+func (f *forecast) takesNamed(ctx context.Context, top Write, r kube.Resource, name string) bool {
+	o, err := getAs[metav1.PartialObjectMetadata](ctx, f.client, r, types.NamespacedName{Name: name})
+	return err == nil && top.takes(o)
+}
+
+func (f *forecast) namespaceGoes(ctx context.Context, top Write, name string) bool {
+	return top.takesNamespace(name) || f.takesNamed(ctx, top, kube.Namespaces, name)
+}
+
+// gateGoes reports whether the policy or webhook that has refused goes too. One that cannot be read is taken to stay.
+func (f *forecast) gateGoes(ctx context.Context, top Write, failure *kube.Failure) bool {
+	switch by := failure.Blockers[0]; by.Kind {
+	case kube.Policies.Kind:
+		return f.takesNamed(ctx, top, kube.Policies, by.Name) ||
+			(failure.Binding != "" && f.takesNamed(ctx, top, kube.PolicyBindings, failure.Binding))
+	case kube.WebhookBlocker:
+		var goes []bool
+		for _, r := range []kube.Resource{kube.ValidatingWebhooks, kube.MutatingWebhooks} {
+			// The two kinds agree in what is read here.
+			all, _ := listAs[admissionv1.ValidatingWebhookConfiguration](ctx, f.client, kube.Query{Resource: r})
+			for _, configuration := range all {
+				if slices.ContainsFunc(configuration.Webhooks, func(hook admissionv1.ValidatingWebhook) bool { return hook.Name == by.Name }) {
+					goes = append(goes, top.takes(configuration))
+				}
+			}
+		}
+		return len(goes) > 0 && !slices.Contains(goes, false)
+	default:
+		return false
+	}
+}
+
+// withinLimitsThatGo returns a claim or a Pod as the LimitRanges that go would let it pass, or nil if one that stays may refuse it.
+func (f *forecast) withinLimitsThatGo(
+	ctx context.Context, top Write, r kube.Resource, stored *unstructured.Unstructured,
+) *unstructured.Unstructured {
+	ranges, err := listAs[corev1.LimitRange](ctx, f.client, kube.Query{Resource: kube.LimitRanges, Namespace: stored.GetNamespace()})
+	if err != nil {
+		return nil
+	}
+	var going, staying []corev1.LimitRangeItem
+	allGo := f.namespaceGoes(ctx, top, stored.GetNamespace())
+	for _, limits := range ranges {
+		into := &staying
+		if allGo || top.takes(limits) {
+			into = &going
+		}
+		for _, limit := range limits.Spec.Limits {
+			bounds := len(limit.Min)+len(limit.Max)+len(limit.MaxLimitRequestRatio) > 0
+			if bounds && (limit.Type == corev1.LimitTypePersistentVolumeClaim) == r.Is(kube.Claims) {
+				*into = append(*into, limit)
+			}
+		}
+	}
+	if r.Is(kube.Claims) {
+		return claimWithin(stored, going, staying)
+	}
+	pod, err := decodeAs[corev1.Pod](encode(stored), nil)
+	if err != nil || len(staying) > 0 {
+		return nil
+	}
+	pod.Spec.Resources = nil
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			containers[i].Resources = corev1.ResourceRequirements{} // It then gets the LimitRange's defaults.
+		}
+	}
+	within, _ := parse(mustEncode(pod))
+	return within
+}
+
+func claimWithin(stored *unstructured.Unstructured, going, staying []corev1.LimitRangeItem) *unstructured.Unstructured {
+	claim, err := decodeAs[corev1.PersistentVolumeClaim](encode(stored), nil)
+	if err != nil {
+		return nil
+	}
+	requests := claim.Spec.Resources.Requests
+	for i, limit := range slices.Concat(staying, going) {
+		bound := limit.Min.Storage()
+		if most := limit.Max.Storage(); !most.IsZero() && requests.Storage().Cmp(*most) > 0 {
+			bound = most
+		} else if requests.Storage().Cmp(*bound) >= 0 {
+			continue
+		}
+		if i < len(staying) {
+			return nil
+		}
+		requests[corev1.ResourceStorage] = *bound
+	}
+	within, _ := parse(mustEncode(claim))
+	return within
+}
