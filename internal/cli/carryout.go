@@ -95,7 +95,7 @@ func (p *plugin) clientToRun(cmd *cobra.Command, documents []manifest.Document) 
 				"spec.serviceAccountName: cannot be combined with --as, or a kubeconfig that impersonates; leave out one of them"))
 		}
 	}
-	_, err = p.catalog(cmd)
+	p.during("Asking which kinds there are...", func() { _, err = p.catalog(cmd) })
 	return user, err
 }
 

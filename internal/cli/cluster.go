@@ -46,11 +46,13 @@ func (p *plugin) newCluster(config func() clientcmd.ClientConfig) *cluster {
 		if p.verbosity >= requestVerbosity {
 			config.Wrap(func(next http.RoundTripper) http.RoundTripper { return requestLogger{next, p.log} })
 		}
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return replyCounter{next, &p.replies} })
 		connector, err := kube.NewConnector(config, concurrency)
 		if err != nil {
 			return nil, err
 		}
 		connector.RetryReads, connector.ReadTimeout = true, p.readTimeout
+		connector.KeepReplies(p.beginsByLooking)
 		return connector, nil
 	})
 	return c

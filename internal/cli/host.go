@@ -48,9 +48,11 @@ func (p *plugin) execute(ctx context.Context, user *kube.Client, runs []*localRu
 	if err != nil {
 		return err
 	}
-	h := &host{mirrors: inventory.NewMirrors(nil), connector: connector, user: user, runs: runs, backup: p.backup,
-		progress: p.newProgress(every(runs, (*localRun).dryRun)), guards: p.guards(user)}
-	defer h.progress.clear()
+	preview := every(runs, (*localRun).dryRun)
+	connector.KeepReplies(preview)
+	h := &host{mirrors: inventory.NewInteractiveMirrors(preview), connector: connector, user: user, runs: runs, backup: p.backup,
+		progress: p.newProgress(preview), guards: p.guards(user)}
+	defer h.progress.end()
 	for again := true; again && err == nil; {
 		before := h.changes()
 		err = h.round(ctx)

@@ -51,7 +51,7 @@ func look[Item any](p *plugin, cmd *cobra.Command, o lookOptions, inspect func(*
 	reports := make([]report[Item], len(clusters))
 	var group errgroup.Group
 	group.SetLimit(clustersAtOnce)
-	p.showScanning()
+	looking := p.begin("Listing every kind...")
 	for i, c := range clusters {
 		group.Go(func() error {
 			reports[i] = lookAt(cmd, c, inspect)
@@ -59,7 +59,7 @@ func look[Item any](p *plugin, cmd *cobra.Command, o lookOptions, inspect func(*
 		})
 	}
 	_ = group.Wait() // Each report has its own failure.
-	p.log.redraw("")
+	looking.end()
 	if err := cmd.Context().Err(); err != nil {
 		return err
 	}
@@ -160,11 +160,4 @@ func (p *plugin) clusterOf(context string) *cluster {
 	c := p.newCluster(func() clientcmd.ClientConfig { return config })
 	c.context, c.label = &context, context
 	return c
-}
-
-// showScanning tells a terminal why nothing appears yet.
-func (p *plugin) showScanning() {
-	if p.log.terminal {
-		p.log.redraw("Listing every kind...")
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,6 +32,10 @@ type plugin struct {
 	verbosity         int
 	// readTimeout follows from --timeout.
 	readTimeout time.Duration
+	// beginsByLooking is true for a command that waits for no change and makes none, until it calls KeepReplies(false).
+	beginsByLooking bool
+	// replies counts those of all clusters.
+	replies atomic.Int64
 	// backup is the file of --backup.
 	backup *backup.File
 }

@@ -41,12 +41,14 @@ func (p *printer) linef(format string, args ...any) {
 }
 
 // redraw shows, on a terminal, a line that whatever is printed next replaces. With no text it only clears that line.
-func (p *printer) redraw(text string) {
+// Where the line is too long, the text is cut and the tail stays.
+func (p *printer) redraw(text, tail string) {
 	runes := []rune(inert(text))
 	if width := p.width(); width > 0 {
-		runes = runes[:min(len(runes), width-1)] // A line that wraps cannot be replaced.
+		runes = runes[:min(len(runes), max(width-1-len(tail), 0))] // A line that wraps cannot be replaced.
+		tail = tail[:min(len(tail), width-1)]
 	}
-	p.write(string(runes), text != "")
+	p.write(string(runes)+tail, text != "")
 }
 
 // width is that of the terminal, or 0.

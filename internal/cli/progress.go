@@ -17,7 +17,7 @@ const (
 
 // progress shows on standard error how far removals have come.
 type progress struct {
-	log    *printer
+	*activity
 	logged time.Time
 	last   string
 	// preview is true while nothing is really changed.
@@ -25,7 +25,7 @@ type progress struct {
 }
 
 func (p *plugin) newProgress(preview bool) *progress {
-	return &progress{log: p.log, logged: time.Now(), preview: preview}
+	return &progress{activity: p.begin("Looking at the cluster..."), logged: time.Now(), preview: preview}
 }
 
 // show adds up the statuses, and says what the first object that is held up waits for.
@@ -55,10 +55,10 @@ func (p *progress) show(statuses ...*v1alpha1.RemovalStatus) {
 		line = fmt.Sprintf("[%s] %d/%d  %s  %s", bar, done, sum.Matched, counts(sum, p.preview), note)
 	}
 	switch line = strings.TrimSpace(line); {
-	case line == p.last:
+	case line == p.last || line == "":
 		return
 	case p.log.terminal:
-		p.log.redraw(line)
+		p.say(line)
 	case time.Since(p.logged) < logInterval:
 		return
 	default:
@@ -67,8 +67,6 @@ func (p *progress) show(statuses ...*v1alpha1.RemovalStatus) {
 	}
 	p.last = line
 }
-
-func (p *progress) clear() { p.log.redraw("") }
 
 // counts leaves out what is zero, but for the changes.
 func counts(s v1alpha1.Summary, preview bool) string {

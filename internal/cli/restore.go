@@ -91,7 +91,8 @@ func (p *plugin) restore(cmd *cobra.Command, args []string, options restoreOptio
 	if err != nil {
 		return err
 	}
-	stored, err := p.readBackup(ctx, client, args, options)
+	var stored *backup.Backup
+	p.during("Reading the backup...", func() { stored, err = p.readBackup(ctx, client, args, options) })
 	if errors.Is(err, backup.ErrTooLarge) {
 		return usagef("%w; raise --max-size if that is to be expected", err)
 	} else if err != nil {
@@ -103,7 +104,10 @@ func (p *plugin) restore(cmd *cobra.Command, args []string, options restoreOptio
 	}
 	options.KeepObjects = options.output.isData()
 	restoration := stored.Restoration(client, options.Options)
-	results := restoration.Preview(ctx)
+	connector, _ := p.connector() // The client is from it.
+	connector.KeepReplies(false)  // Even a preview waits for the garbage collector.
+	var results []backup.Result
+	p.during("Previewing the restore...", func() { results = restoration.Preview(ctx) })
 	if len(results) == 0 && len(options.only) > 0 {
 		return usagef("nothing in the backup matches --only; see what it has with --dry-run and without --only")
 	}
@@ -114,7 +118,7 @@ func (p *plugin) restore(cmd *cobra.Command, args []string, options restoreOptio
 				return cmp.Or(err, errDeclined)
 			}
 		}
-		results = restoration.Apply(ctx)
+		p.during("Restoring...", func() { results = restoration.Apply(ctx) })
 	}
 	if options.output.isData() {
 		err = p.printRestoredData(options.output, restoration, results, stored.Lost)

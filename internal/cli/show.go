@@ -126,7 +126,7 @@ func hasEnded(removal v1alpha1.Removal) bool {
 // follow returns the last version of the removal that it saw, also with an error.
 func (p *plugin) follow(ctx context.Context, client *kube.Client, r kube.Resource, removal v1alpha1.Removal) (v1alpha1.Removal, error) {
 	bar := p.newProgress(removal.GetCommonSpec().DryRun)
-	defer bar.clear()
+	defer bar.end()
 	deleted := fmt.Errorf("%s was deleted before it had finished", refOf(removal))
 	query := kube.Query{Resource: r, Namespace: removal.GetNamespace(), Name: removal.GetName(), Detail: withBody}
 	see := func(event watch.EventType, o *kube.Object) error {

@@ -138,7 +138,9 @@ func (p *plugin) wholeTarget(cmd *cobra.Command, s *specFlags, args []string) (v
 
 // resolveTarget completes the flags' target with the kinds, the name and the namespace.
 func (p *plugin) resolveTarget(cmd *cobra.Command, s *specFlags, typed, name string) (v1alpha1.Target, error) {
+	asking := p.begin("Asking which kinds there are...")
 	catalog, unreachable := p.catalog(cmd)
+	asking.end()
 	// A script gets its JSON from carryOut, with the kinds as they were typed.
 	if unreachable != nil && (!s.output.isData() || !kube.Failed(unreachable, v1alpha1.ReasonAPIUnavailable)) {
 		return v1alpha1.Target{}, unreachable

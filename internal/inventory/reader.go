@@ -29,12 +29,12 @@ type Reader struct {
 // NewReader returns a reader for a removal, which shares the server and the memory with others.
 func (v *View) NewReader(client *kube.Client) *Reader {
 	memory := v.mirrors.memory.Open(client.Account().Tenant())
-	return &Reader{Client: client, lists: 8, patience: time.Minute, memory: memory, view: v, rights: v.rights}
+	return &Reader{Client: client, lists: v.mirrors.lists, patience: time.Minute, memory: memory, view: v, rights: v.rights}
 }
 
 // NewInteractive returns a reader for a person, who asks once and waits for the answer.
 func NewInteractive(client *kube.Client) *Reader {
-	return &Reader{Client: client, lists: 16, patience: 10 * time.Second, memory: new(budget.Holding)}
+	return &Reader{Client: client, lists: interactiveLists, patience: 10 * time.Second, memory: new(budget.Holding)}
 }
 
 // Close gives back the memory of all that was read.

@@ -12,13 +12,21 @@ import (
 	"excise.dev/excise/internal/kube"
 )
 
-// fewNamespaces is how many namespaces a run looks into one by one. For more, it looks at all of them together.
-const fewNamespaces = 3
+const (
+	// fewNamespaces is how many namespaces a run looks into one by one. For more, it looks at all of them together.
+	fewNamespaces = 3
+	// The operator lists fewer kinds at once than a person, since its runs share the server and the memory.
+	sharedLists, interactiveLists = 8, 16
+)
 
 // Mirrors are shared by the runs of one account, and never between accounts.
 type Mirrors struct {
 	memory  *budget.Budget
 	limited sync.Map
+	// lists is how many kinds a reader lists at once.
+	lists int
+	// still is true if a kind is listed once, and never followed.
+	still bool
 
 	mu  sync.Mutex
 	all map[scope]*mirror
@@ -26,7 +34,12 @@ type Mirrors struct {
 
 // NewMirrors returns mirrors that hold no more than memory grants.
 func NewMirrors(memory *budget.Budget) *Mirrors {
-	return &Mirrors{memory: memory, all: map[scope]*mirror{}}
+	return &Mirrors{memory: memory, lists: sharedLists, all: map[scope]*mirror{}}
+}
+
+// NewInteractiveMirrors returns mirrors for a person's runs. A preview writes nothing, so one look serves for all of it.
+func NewInteractiveMirrors(preview bool) *Mirrors {
+	return &Mirrors{lists: interactiveLists, still: preview, all: map[scope]*mirror{}}
 }
 
 // View is the one look that serves a whole run. It is current whenever a Scene is taken from it.
@@ -49,6 +62,9 @@ func (m *Mirrors) Open(held bool) *View {
 		mirrors: m, rights: newRights(&m.limited), opened: time.Now(), depth: keepDependents,
 		held: map[scope]*mirror{}, namespaces: sets.New[string](),
 	}
+	if m.still { // Another run's look is as good.
+		v.opened = time.Time{}
+	}
 	if held {
 		v.depth = keepHeld
 	}
@@ -59,7 +75,7 @@ func (m *Mirrors) Open(held bool) *View {
 func (v *View) Widen() { v.wide.Store(true) }
 
 // Follow says that the run will ask for a long time.
-func (v *View) Follow() { v.follow.Store(true) }
+func (v *View) Follow() { v.follow.Store(!v.mirrors.still) }
 
 // ExpectInside says which namespaces the run will look into.
 func (v *View) ExpectInside(namespaces ...string) (many bool) {
@@ -102,7 +118,7 @@ func (v *View) mirror(s scope) *mirror {
 
 // since is the time as of which a look must be current: never from before the run, and at most a moment ago.
 func (v *View) since() time.Time {
-	if recently := time.Now().Add(-listLasts); recently.After(v.opened) {
+	if recently := time.Now().Add(-listLasts); recently.After(v.opened) && !v.mirrors.still {
 		return recently
 	}
 	return v.opened

@@ -213,7 +213,7 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	if c.account.Name != "" {
 		req.Header.Set(transport.ImpersonateUserHeader, c.account.User())
 	}
-	reply, err := c.connector.http.Do(req)
+	reply, err := c.exchange(r, req)
 	if err != nil {
 		metrics.RequestResult.Increment(ctx, "<error>", r.method, address.Host)
 		return nil, err
