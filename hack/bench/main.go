@@ -16,6 +16,8 @@ var (
 	only   = flag.String("only", "", "run the groups whose name matches this regular expression")
 	rounds = flag.Int("rounds", 3, "how often each bulk run is made; the median counts")
 	size   = flag.Int("objects", 10000, "how many objects a bulk run has")
+	delay  = flag.Duration("delay", 50*time.Millisecond, "what the group far adds to each request")
+	trace  = flag.Bool("trace", false, "have the group far print each command's requests and output")
 
 	ctx = context.Background()
 )
@@ -35,7 +37,8 @@ var groups = []struct {
 	{"stuck", (*rig).findStuck},
 	{"find-value", (*rig).findValue},
 	{"why", (*rig).explainOne},
-	{"chain", (*rig).explainChain},
+	{"far", (*rig).farAway},
+	{"scale", (*rig).tenfold},
 	{"latency", (*rig).latency},
 	{"many", (*rig).manyNamed},
 	{"secrets", (*rig).secretMemory},
