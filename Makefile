@@ -21,7 +21,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .DEFAULT_GOAL := help
-.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-manual test-clients test-controllers test-oldest test-newest test-upgrade test-faults test-race test-roundtrip roundtrip faults fuzz bench \
+.PHONY: help build plugin install binaries demo up down test test-unit test-integration test-e2e test-plugin test-manual test-clients test-controllers test-k9s test-oldest test-newest test-upgrade test-faults test-race test-roundtrip roundtrip faults fuzz bench \
 	test-programs cascades generate verify lint image image-test dist bin/dist push
 
 help: ## List the targets.
@@ -58,6 +58,7 @@ test: test-unit test-integration test-e2e test-plugin ## Run the unit, integrati
 
 test-unit:
 	go test ./api/... ./cmd/... ./internal/... ./controllers/...
+	go -C hack/tools/release test ./pack/
 
 test-integration: binaries
 	go test -count=1 ./test/integration/
@@ -77,6 +78,9 @@ test-clients: dist bin/ginkgo bin/kustomize-controller bin/validate-krew-manifes
 
 test-controllers: binaries plugin bin/ginkgo bin/kustomize-controller ## Test why, delete and leftovers with Flux's kustomize-controller and external-secrets. Slow.
 	bin/ginkgo --procs=2 --timeout=20m --fail-fast $(if $(FOCUS),--focus='$(FOCUS)') ./test/controllers/ -- -controllers="$$(hack/controllers.sh)"
+
+test-k9s: binaries plugin ## Press the keys of config/k9s in k9s itself, which comes from conda-forge.
+	go test -count=1 ./test/k9s/ -k9s="$$(hack/k9s.sh)"
 
 test-oldest: ## Run the end-to-end suite on the oldest Kubernetes that Excise supports.
 	$(MAKE) test-e2e KUBE_VERSION=1.30.3
@@ -145,6 +149,7 @@ dist bin/dist: binaries build bin/pack
 		GOOS=$$os GOARCH=$$arch go build -ldflags "$(LDFLAGS)" -o bin/platforms/$${os}_$$arch/ $$programs || exit; done
 	rm -rf $@ && mkdir $@
 	cp bin/excise bin/kubectl-excise $@/
+	cp config/k9s/excise.yaml $@/k9s-excise.yaml
 	"$$(hack/binaries.sh)/helm" package charts/excise --destination $@
 	"$$(hack/binaries.sh)/kubectl" kustomize config/default >$@/install.yaml
 	bin/pack -version=$(VERSION) -download-url='$(DOWNLOAD_URL)' -programs=bin/platforms -out=$@ $(PLATFORMS)

@@ -3,6 +3,7 @@ package support
 import (
 	"io"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 
@@ -12,7 +13,7 @@ import (
 	"github.com/onsi/gomega/gbytes"
 )
 
-// Terminal is a run of the plugin on a pseudo-terminal.
+// Terminal is a run of a program on a pseudo-terminal.
 type Terminal struct {
 	screen   *gbytes.Buffer
 	keyboard *os.File
@@ -27,6 +28,12 @@ func OnTerminal(stdin string, env []string, args ...string) *Terminal {
 	if stdin != "" {
 		cmd.Stdin = strings.NewReader(stdin)
 	}
+	return StartOnTerminal(cmd)
+}
+
+// StartOnTerminal starts any program, and ends it after the test.
+func StartOnTerminal(cmd *exec.Cmd) *Terminal {
+	GinkgoHelper()
 	keyboard, err := pty.StartWithAttrs(cmd, &pty.Winsize{Rows: 40, Cols: 120}, &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 2})
 	Expect(err).NotTo(HaveOccurred())
 	t := &Terminal{gbytes.NewBuffer(), keyboard, make(chan int, 1)}
@@ -37,7 +44,7 @@ func OnTerminal(stdin string, env []string, args ...string) *Terminal {
 	}()
 	DeferCleanup(func() {
 		_, _ = cmd.Process.Kill(), keyboard.Close()
-		GinkgoWriter.Printf("$ kubectl excise %s\n%s", strings.Join(args, " "), strings.ReplaceAll(t.Screen(), "\r\x1b[K", "\n"))
+		GinkgoWriter.Printf("$ %s\n%s", cmd, strings.ReplaceAll(t.Screen(), "\r\x1b[K", "\n"))
 		Expect(Leaks(t.Screen())).To(BeFalse(), "a Secret's value is on the screen")
 	})
 	return t

@@ -1,5 +1,5 @@
 // Command pack turns built programs into the plugin's archives, their krew manifest, the image and the checksums.
-// The same programs always give the same archives and image.
+// It runs in the root of the checkout. The same programs always give the same archives and image.
 package main
 
 import (
@@ -19,6 +19,8 @@ type release struct {
 	version, downloadURL string
 	// programs has a folder OS_ARCH for each platform.
 	programs, out string
+	// checkout is where a licence file is looked for.
+	checkout string
 }
 
 func main() {
@@ -29,7 +31,7 @@ func main() {
 }
 
 func run() error {
-	var r release
+	r := release{checkout: "."}
 	flag.StringVar(&r.version, "version", "", "the version, without a v")
 	flag.StringVar(&r.downloadURL, "download-url", "", "where krew will find the archives")
 	flag.StringVar(&r.programs, "programs", "", "the folder that has a folder OS_ARCH of programs for each platform")

@@ -3,6 +3,9 @@ package main
 import (
 	"crypto/sha256"
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 )
 
@@ -28,15 +31,42 @@ spec:
 `
 )
 
+// licenceName matches the names that krew's validator takes for a licence.
+var licenceName = regexp.MustCompile(`(?i)^(licenses?(\.txt|\.md)?|copying(\.txt)?)$`)
+
+// licences returns the licence files in the root of the checkout, which may have none.
+func (r release) licences() ([]file, error) {
+	entries, err := os.ReadDir(r.checkout)
+	if err != nil {
+		return nil, err
+	}
+	var found []file
+	for _, entry := range entries {
+		if entry.IsDir() || !licenceName.MatchString(entry.Name()) {
+			continue
+		}
+		content, err := os.ReadFile(filepath.Join(r.checkout, entry.Name()))
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, file{entry.Name(), 0o644, content})
+	}
+	return found, nil
+}
+
 // writePlugin writes an archive for each platform, and the krew manifest that lists them.
 func (r release) writePlugin(platforms []platform) error {
+	licences, err := r.licences()
+	if err != nil {
+		return err
+	}
 	manifest := fmt.Appendf(nil, krewManifest, r.version)
 	for _, p := range platforms {
 		plugin, err := r.program(p, "kubectl-excise")
 		if err != nil {
 			return err
 		}
-		archive, err := tarGz(plugin)
+		archive, err := tarGz(append([]file{plugin}, licences...)...)
 		if err != nil {
 			return err
 		}
