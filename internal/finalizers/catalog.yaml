@@ -1,4 +1,4 @@
-# The finalizers that Excise knows. docs/verdict.md describes the fields. The first entry that matches counts.
+# The finalizers that Excise knows. docs/stuck.md describes the fields. The first entry that matches counts.
 # A model checked each finalizer's name and effect against its project (sources are owner/repository:path, or an address),
 # some only in excerpts. Most workload names, some field paths and some source paths are unchecked. Few were run on a cluster.
 

@@ -8,7 +8,7 @@ import (
 	. "excise.dev/excise/test/support"
 )
 
-// These hold docs/secret-keys.md to what the server does. The claims about Helm are in the end-to-end suite.
+// These hold docs/secretkeyremoval.md to what the server does. The claims about Helm are in the end-to-end suite.
 var _ = Describe("The API server, for a Secret's key,", func() {
 	data := func() map[string][]byte {
 		secret, err := Cluster.Clientset.CoreV1().Secrets(ns).Get(Ctx, "app", metav1.GetOptions{})

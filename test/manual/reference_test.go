@@ -17,6 +17,10 @@ func removals(r *reader) {
 
 func secretKeyRemoval(r *reader) {
 	inShop()
+	secret := Secret(shop, "credentials", "token", "old-token")
+	r.runs("kubectl excise keys")
+	Expect(keysOf(secret)).To(And(HaveLen(1), HaveKey("token")))
+
 	staged := Create(shop, `{apiVersion: v1, kind: Secret, type: %s, stringData: {kept: a}, metadata: {name: excise-staged-5d41402abc4b2a76, labels: {%s: x},
 		annotations: {cleanup.excise.dev/original: '{"metadata":{"namespace":"shop","name":"frozen","uid":"gone"},"immutable":true}'}}}`,
 		v1alpha1.SecretTypeStaged, v1alpha1.StagedLabel)
@@ -36,7 +40,7 @@ func fieldRemoval(r *reader) {
 }
 
 func operating(r *reader) {
-	withExcise()
+	changeHistory(r)
 	r.runs("kubectl create clusterrolebinding")
 	DeferCleanup(Kubectl, "delete", "clusterrolebinding", "excise-metrics")
 	Eventually(func() error {

@@ -40,15 +40,8 @@ func stuckNamespace(r *reader) {
 	Expect(append(ponds, staging)).To(HaveEach(beGone()))
 }
 
-func cleanups(r *reader) {
+func uninstall(r *reader) {
 	inShop()
-	failed, running := failedPod("import"), Pod(shop, "web")
-	r.runs("kubectl apply")
-	Expect(failed).NotTo(beGone())
-	r.runs("kubectl patch")
-	Expect(failed).To(beGone())
-	Expect(running).NotTo(beGone())
-
 	crd := CRDIn("mill.example.com", "Wheel")
 	Create(shop, `{apiVersion: mill.example.com/v1, kind: Wheel, metadata: {name: one, finalizers: [mill.example.com/stop]}}`)
 	shared := ConfigMap(shop, "shared", "finalizers: [mill.example.com/in-use]")
@@ -64,6 +57,14 @@ func cleanups(r *reader) {
 
 func janitor(r *reader) {
 	inShop()
+	failed, running := failedPod("import"), Pod(shop, "web")
+	preview := applySample("preview-cleanup")
+	preview.Ready("DryRun")
+	Expect(failed).NotTo(beGone())
+	preview.Edit("dryRun: false").Ready("Completed")
+	Expect(failed).To(beGone())
+	Expect(running).NotTo(beGone())
+
 	demo := Create(shop, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: demo}, spec: {replicas: 0, selector: {matchLabels: {app: demo}},
 		template: {metadata: {labels: {app: demo}}, spec: {%s}}}}`, Container)
 	r.runs("kubectl apply")
@@ -75,13 +76,6 @@ func janitor(r *reader) {
 	removal("ResourceRemoval", System, "janitor-ttl").Until(func(s Status) bool { return s.Of("demo").Outcome == v1alpha1.OutcomeProtected })
 	demo.Patch(`{metadata: {labels: null}}`)
 	removal("ResourceRemoval", System, "janitor-ttl").Until(func(s Status) bool { return strings.Contains(s.Of("demo").Message, "2030-01-31") })
-}
-
-func secretKeys(r *reader) {
-	inShop()
-	secret := Secret(shop, "credentials", "token", "old-token")
-	r.runs("kubectl excise keys")
-	Expect(keysOf(secret)).To(And(HaveLen(1), HaveKey("token")))
 }
 
 func leakedCredential(r *reader) {
