@@ -169,7 +169,8 @@ func noticeEvent(rule, object v1alpha1.ObjectReference, at time.Time) *eventsv1.
 	if rule.Kind == "ResourceRemoval" {
 		verb = "delete"
 	}
-	note := fmt.Sprintf("%s will %s %s at %s. To keep it, label it %s=true. To postpone this, set the annotation %s to a later time in that form.",
+	note := fmt.Sprintf("%s will %s %s at %s. To keep it, label it %s=true. "+
+		"To postpone this, set the annotation %s to a later time in that form.",
 		rule, verb, object, at.UTC().Format(time.RFC3339), v1alpha1.ProtectLabel, v1alpha1.DueAnnotation)
 	if object.APIVersion == "v1" && object.Kind == kube.Namespaces.Kind {
 		object.Namespace = object.Name // That is where its owners can read it.

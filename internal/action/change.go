@@ -155,7 +155,8 @@ func DeleteSteps(s *Subject, how v1alpha1.DeleteOptions, ifInUse v1alpha1.InUseP
 	if asked := cmp.Or(how.PropagationPolicy, metav1.DeletePropagationBackground); slices.Contains(o.Finalizers, finalizer) &&
 		asked != carried && asked != metav1.DeletePropagationOrphan {
 		step.Delete.PropagationPolicy = carried
-		step.Warnings = append(step.Warnings, fmt.Sprintf("it carries the finalizer %s, so its delete has propagationPolicy %s, not %s", finalizer, carried, asked))
+		step.Warnings = append(step.Warnings,
+			fmt.Sprintf("it carries the finalizer %s, so its delete has propagationPolicy %s, not %s", finalizer, carried, asked))
 	}
 	return []Step{step}
 }

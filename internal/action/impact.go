@@ -57,8 +57,9 @@ func (e *Executor) Assess(ctx context.Context, s *Subject, c Change) (*impact.Im
 	if found.Unseen, err = around.Close(); err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(found.Unseen, func(g inventory.Gap) bool { return g.IsOf(kube.Claims) }); i >= 0 && w.Volumes == v1alpha1.VolumesRetain {
-		cause := found.Unseen[i].Cause
+	claims := slices.IndexFunc(found.Unseen, func(g inventory.Gap) bool { return g.IsOf(kube.Claims) })
+	if claims >= 0 && w.Volumes == v1alpha1.VolumesRetain {
+		cause := found.Unseen[claims].Cause
 		found.Refusal = kube.Failf(cause.Reason, "the volumes that are to be retained cannot be found: %s", cause.Message)
 	}
 	if step != nil {

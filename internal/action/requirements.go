@@ -98,12 +98,14 @@ func (e *Executor) checkEmpty(ctx context.Context, s *Subject, step Step, inside
 	}
 	for _, gap := range look.Gaps {
 		// Where Kubernetes has taken its own finalizer off, it has vouched for what the account may not see.
-		vouched := step.Requires == NothingSeenInside && (gap.Cause.Reason == v1alpha1.ReasonForbidden || gap.Cause.Reason == v1alpha1.ReasonUnknownKind)
+		hidden := gap.Cause.Reason == v1alpha1.ReasonForbidden || gap.Cause.Reason == v1alpha1.ReasonUnknownKind
+		vouched := step.Requires == NothingSeenInside && hidden
 		switch {
 		case gap.Aggregated == "" && !vouched:
 			return nil, errOccupied
 		case gap.Aggregated != "" && step.Requires == SeenEmpty:
-			warnings = append(warnings, "APIService "+gap.Aggregated+" is unavailable, so whatever it holds in this namespace was not seen and may be left behind")
+			warnings = append(warnings, "APIService "+gap.Aggregated+
+				" is unavailable, so whatever it holds in this namespace was not seen and may be left behind")
 		}
 	}
 	return warnings, nil
@@ -117,7 +119,8 @@ func (e *Executor) occupied(ctx context.Context, s *Subject, c Change, step Step
 	}
 	report := s.held(e.Diagnoser.Holding(ctx, look)).Note(staysUntilEmpty(step))
 	report.Reason = v1alpha1.ReasonContentsRemain
-	if len(look.Items) == 0 && !slices.ContainsFunc(look.Gaps, func(gap inventory.Gap) bool { return gap.Cause.Reason != v1alpha1.ReasonAPIUnavailable }) {
+	lasting := func(gap inventory.Gap) bool { return gap.Cause.Reason != v1alpha1.ReasonAPIUnavailable }
+	if len(look.Items) == 0 && !slices.ContainsFunc(look.Gaps, lasting) {
 		report.Reason = v1alpha1.ReasonAPIUnavailable // All that is in the way is a list which may work next time.
 	}
 	if !c.AwaitEnd {

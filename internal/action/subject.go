@@ -260,7 +260,8 @@ func (s *Subject) planned(noun string, accepted Change) *Report {
 
 // OnlyFinalizers reports whether the object's own finalizers are all that was seen to hold it.
 func (r *Report) OnlyFinalizers() bool {
-	return len(r.Blockers) > 0 && !slices.ContainsFunc(r.Blockers, func(b v1alpha1.Blocker) bool { return b.Kind != diagnose.FinalizerBlocker })
+	isOther := func(b v1alpha1.Blocker) bool { return b.Kind != diagnose.FinalizerBlocker }
+	return len(r.Blockers) > 0 && !slices.ContainsFunc(r.Blockers, isOther)
 }
 
 // Note adds a remark, if there is one, to the message.

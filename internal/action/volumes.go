@@ -112,7 +112,8 @@ func (e *Executor) retainVolumes(ctx context.Context, s *Subject, step Step) err
 		if err := e.retain(ctx, s, volume.Object); err != nil {
 			return err
 		}
-		s.Warnings = union(s.Warnings, []string{volume.Ref().String() + " is set to Retain first, so it stays, with its data, until you delete it"})
+		warning := volume.Ref().String() + " is set to Retain first, so it stays, with its data, until you delete it"
+		s.Warnings = union(s.Warnings, []string{warning})
 	}
 	return nil
 }

@@ -40,7 +40,8 @@ func rank(outcome v1alpha1.Outcome) (int, styled) {
 	}
 }
 
-// summary prints one status, and says each cause, blocker and warning once.
+// summary prints one status, and says each cause, blocker and warning once. A stored status, of any release, has its
+// messages only as text, so this is where repeats are cut out of them.
 type summary struct {
 	out   *printer
 	width int
@@ -80,7 +81,8 @@ func printSummary(out *printer, s *v1alpha1.RemovalStatus, limit int) {
 			w.line(result.Outcome, fmt.Sprintf("... and %d more; -o json lists them", total[result.Outcome]-limit))
 		}
 	}
-	if unsaid := len(slices.DeleteFunc(slices.Collect(maps.Keys(w.shared)), func(warning string) bool { return w.said[warning] })); unsaid > 0 {
+	maps.DeleteFunc(w.shared, func(warning string, _ int) bool { return w.said[warning] })
+	if unsaid := len(w.shared); unsaid > 0 {
 		out.linef("%s the objects that are not listed have %s; -o json has all", yellow("warning:"), words.Count(unsaid, "other warning"))
 	}
 	printStages(out, results)
@@ -114,7 +116,8 @@ func (w *summary) result(result v1alpha1.Result) {
 		// Of what holds it now, only what the removal would leave is of interest.
 		message, lead = strings.Replace(message, "; it is now "+diagnose.Describe(result.Blockers), "", 1), "also held by "
 		result.Blockers = slices.DeleteFunc(slices.Clone(result.Blockers), func(b v1alpha1.Blocker) bool {
-			return w.freed[subjectOf(b)] || (b.Kind == diagnose.FinalizerBlocker && (b.Name == string(corev1.FinalizerKubernetes) || slices.Contains(result.Removed, b.Name)))
+			comesOff := b.Name == string(corev1.FinalizerKubernetes) || slices.Contains(result.Removed, b.Name)
+			return w.freed[subjectOf(b)] || (b.Kind == diagnose.FinalizerBlocker && comesOff)
 		})
 	}
 	cause := strings.TrimPrefix(message, target)

@@ -164,14 +164,16 @@ func (w *worker) contested(ctx context.Context, s *action.Subject, c action.Chan
 		names    []string
 	)
 	if owner := o.Controller(); owner != nil {
-		blockers = append(blockers, v1alpha1.Blocker{Kind: owner.Kind, Namespace: o.Namespace, Name: owner.Name, Message: "controls the object; make the change there"})
+		blockers = append(blockers,
+			v1alpha1.Blocker{Kind: owner.Kind, Namespace: o.Namespace, Name: owner.Name, Message: "controls the object; make the change there"})
 		names = append(names, owner.Kind+" "+owner.Name)
 	}
 	if o.TrackedBy != "" {
 		names = append(names, o.TrackedBy)
 	}
 	for _, manager := range kube.Managers(writers) {
-		blockers = append(blockers, v1alpha1.Blocker{Kind: "FieldManager", Name: manager, Message: "writes " + what + " back; stop it from doing so"})
+		blockers = append(blockers,
+			v1alpha1.Blocker{Kind: "FieldManager", Name: manager, Message: "writes " + what + " back; stop it from doing so"})
 		names = append(names, "field manager "+manager)
 	}
 	if len(names) == 0 {

@@ -58,7 +58,8 @@ func (r *Run) admit(seen *observation, parent *object) {
 // renew takes in a new version of an object. Most are edits of one that waits for days, and change nothing to tell of.
 func (r *Run) renew(o *object, seen *observation) {
 	now := r.now()
-	waitsOn := o.following == watched && o.phase == pending && o.finding == seen.finding && o.due.After(now) && o.next.Equal(cmp.Or(o.noticeAt, o.due))
+	waitsOn := o.following == watched && o.phase == pending && o.finding == seen.finding &&
+		o.due.After(now) && o.next.Equal(cmp.Or(o.noticeAt, o.due))
 	before := o.result(now)
 	o.Resource, o.Object, o.Stale, o.Role, o.following = seen.Resource, seen.Object, seen.Stale, seen.Role, seen.following
 	if !waitsOn || !reflect.DeepEqual(before, o.result(now)) {

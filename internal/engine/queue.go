@@ -210,7 +210,8 @@ func tooMany(spec *v1alpha1.CommonSpec, count int, begun bool) *kube.Failure {
 	if count > most {
 		advice = "that is more than maxTargets can be, so split the target over several removals"
 	}
-	return kube.Failf(v1alpha1.ReasonTooManyTargets, "%d objects would be changed and maxTargets is %d, so %s; %s", count, spec.MaxTargets, effect, advice)
+	return kube.Failf(v1alpha1.ReasonTooManyTargets, "%d objects would be changed and maxTargets is %d, so %s; %s",
+		count, spec.MaxTargets, effect, advice)
 }
 
 func (r *Run) perMinute() int {

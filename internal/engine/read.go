@@ -76,7 +76,8 @@ func (w *worker) resolve(ctx context.Context, s *action.Subject) error {
 	})
 	if i < 0 || kube.Failed(err, v1alpha1.ReasonInvalidSpec) { // Another kind that has gone does not hold this one up.
 		return cmp.Or[error](err,
-			kube.Failf(v1alpha1.ReasonUnknownKind, "the target no longer covers its kind; check that it is served, and that the account may list it"))
+			kube.Failf(v1alpha1.ReasonUnknownKind,
+				"the target no longer covers its kind; check that it is served, and that the account may list it"))
 	}
 	s.Resource = kinds.Resources[i]
 	if s.Object.Name == "" && w.Removal.GetTarget().Name != "" && w.selection.IsNamed(*s.Resource) {

@@ -131,7 +131,8 @@ func (w *worker) targetKinds(ctx context.Context) (target.Kinds, error) {
 				w.view.Widen()
 			}
 			if w.kindErr == nil && w.planner.Traits().Contents && !r.IsContainer() {
-				w.kindErr = kube.Failf(v1alpha1.ReasonInvalidSpec, "includeContents is only for a Namespace or a CustomResourceDefinition, not a %s", r.Kind)
+				w.kindErr = kube.Failf(v1alpha1.ReasonInvalidSpec,
+					"includeContents is only for a Namespace or a CustomResourceDefinition, not a %s", r.Kind)
 			}
 		}
 	}

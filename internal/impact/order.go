@@ -57,7 +57,8 @@ func (a *assessment) order() {
 	// An object that has such a finalizer is in the first stage, whatever its kind, unless it holds others.
 	if len(own) == 0 || own[0].Object != a.write.Target.Object || a.write.Target.Resource.IsContainer() {
 		others = slices.DeleteFunc(slices.Clone(a.cluster.PlannedHeld(a.write.Target.Object.Namespace)), func(h Held) bool {
-			return a.listed.Has(h.Object.UID) || h.Resource.IsContainer() || !slices.ContainsFunc(a.nodes, func(n Node) bool { return a.needs(h, n) })
+			return a.listed.Has(h.Object.UID) || h.Resource.IsContainer() ||
+				!slices.ContainsFunc(a.nodes, func(n Node) bool { return a.needs(h, n) })
 		})
 	}
 	if len(own) > 0 && len(inside) == 0 { // Two that each take a held object along would wait for each other.

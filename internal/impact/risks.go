@@ -138,9 +138,10 @@ func (a *assessment) destroysData(n Node, isTarget bool) {
 		a.retain(volume)
 		return
 	}
-	what := fmt.Sprintf("the data on %s (%s) is destroyed with %s, as its reclaim policy is %s", volume.Ref(), volume.Size, n.Ref(), volume.Policy)
+	data := fmt.Sprintf("the data on %s (%s)", volume.Ref(), volume.Size)
+	what := fmt.Sprintf("%s is destroyed with %s, as its reclaim policy is %s", data, n.Ref(), volume.Policy)
 	if volume.Unread != nil {
-		what = fmt.Sprintf("the data on %s (%s) may be destroyed with %s, as its reclaim policy cannot be read", volume.Ref(), volume.Size, n.Ref())
+		what = fmt.Sprintf("%s may be destroyed with %s, as its reclaim policy cannot be read", data, n.Ref())
 	}
 	keep := w.setting("volumes", "delete.volumes", "Retain") + " keeps it"
 	chosen := w.Volumes == v1alpha1.VolumesDelete || (w.Cause == Deleted && (isTarget || w.Planned(n.Object.UID)) && w.NamesClaims())

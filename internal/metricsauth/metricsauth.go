@@ -64,7 +64,8 @@ func (r reviewer) review(req *http.Request) (int, error) {
 	// Given a logger, client-go would write the token to it at high verbosity.
 	ctx, cancel := context.WithTimeout(logr.NewContext(req.Context(), logr.Discard()), reviewTimeout)
 	defer cancel()
-	who, err := r.tokens.Create(ctx, &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
+	question := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
+	who, err := r.tokens.Create(ctx, question, metav1.CreateOptions{})
 	if err != nil {
 		return http.StatusInternalServerError, err
 	}

@@ -192,7 +192,8 @@ type Trigger struct {
 
 // Trigger calls fire, which must not block, when the object changes, and when the trigger has become armed or is no longer.
 func (h *Hub) Trigger(account kube.Account, r kube.Resource, name types.NamespacedName, fire func()) *Trigger {
-	a := &Trigger{hub: h, name: name, fire: fire, key: feedKey{account: account, query: kube.Query{Resource: r, Namespace: name.Namespace}, triggers: true}}
+	key := feedKey{account: account, query: kube.Query{Resource: r, Namespace: name.Namespace}, triggers: true}
+	a := &Trigger{hub: h, name: name, fire: fire, key: key}
 	h.join(a.key, a.key.query, func(f *feed) {
 		if a.feed = f; f.triggers[name] == nil {
 			f.triggers[name] = map[*Trigger]bool{}

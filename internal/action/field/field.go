@@ -97,7 +97,8 @@ func spell(o *kube.Object, fields []kube.Field) []string {
 	var names []string
 	for _, f := range fields {
 		name := f.String()
-		if f.Type == kube.OwnerField && slices.ContainsFunc(present(o), func(twin kube.Field) bool { return twin.String() == name && twin != f }) {
+		isTwin := func(other kube.Field) bool { return other.String() == name && other != f }
+		if f.Type == kube.OwnerField && slices.ContainsFunc(present(o), isTwin) {
 			name += " (" + string(f.UID) + ")"
 		}
 		names = append(names, name)
@@ -117,7 +118,8 @@ func warnings(o *kube.Object, taking []kube.Field) []string {
 		}
 	}
 	if applied := among(taking, o.Shape.Applied); len(applied) > 0 {
-		all = append(all, fmt.Sprintf("the manifest last applied with kubectl lists %s, and applying it again will put that back; take it out there",
+		all = append(all, fmt.Sprintf(
+			"the manifest last applied with kubectl lists %s, and applying it again will put that back; take it out there",
 			words.List(spell(o, applied))))
 	}
 	if o.Shape.Unreadable && !slices.Contains(taking, lastApplied) {
@@ -127,7 +129,8 @@ func warnings(o *kube.Object, taking []kube.Field) []string {
 		all = append(all, fmt.Sprintf("%s %s controlled it; if that exists, it may adopt it again or make another", owner.Kind, owner.Name))
 	}
 	if kube.TakesEveryManager(o, taking) {
-		all = append(all, "no field manager is left, so the next server-side apply gives its fields to before-first-apply and may conflict with that")
+		all = append(all,
+			"no field manager is left, so the next server-side apply gives its fields to before-first-apply and may conflict with that")
 	}
 	return all
 }

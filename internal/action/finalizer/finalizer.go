@@ -95,7 +95,8 @@ func patch(r kube.Resource, o *kube.Object, taking []string) action.Step {
 	if o.Verdict != nil || r.IsContainer() || r.Is(kube.Volumes) {
 		guard = kube.GuardVersion
 	}
-	return action.Step{Taking: taking, Patch: guard(o).RemoveFinalizers(o, taking), Warnings: slices.Concat(finalizers.LeftBehind(r, o, taking), returns(o, taking))}
+	warnings := slices.Concat(finalizers.LeftBehind(r, o, taking), returns(o, taking))
+	return action.Step{Taking: taking, Patch: guard(o).RemoveFinalizers(o, taking), Warnings: warnings}
 }
 
 // containerSteps takes last the finalizer with which Kubernetes keeps a container until it is empty. Where someone

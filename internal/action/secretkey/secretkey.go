@@ -88,7 +88,8 @@ func (p *planner) remove(o *kube.Object, m matches) action.Step {
 	case len(fromData) == 0:
 	case o.Secret.Immutable && !p.replaces(o):
 		step.Refusal = kube.Failf(v1alpha1.ReasonImmutable,
-			"it is immutable, so %s cannot be removed; set ifImmutable: Replace, or create a copy without it, point the consumers at the copy, and delete this one",
+			"it is immutable, so %s cannot be removed; set ifImmutable: Replace, "+
+				"or create a copy without it, point the consumers at the copy, and delete this one",
 			words.Named(noun, fromData))
 	case len(m.required) > 0:
 		step.Refusal = kube.Failf(v1alpha1.ReasonRequiredByType,
@@ -101,7 +102,8 @@ func (p *planner) remove(o *kube.Object, m matches) action.Step {
 	default:
 		step.Requires, step.IfInUse = action.KeysUnused, p.spec.IfInUse
 		if step.Replaces = o.Secret.Immutable; step.Replaces {
-			step.Warnings = append(step.Warnings, "it is immutable, so it is deleted and created again; a running Pod keeps its mounted keys until it is restarted")
+			step.Warnings = append(step.Warnings,
+				"it is immutable, so it is deleted and created again; a running Pod keeps its mounted keys until it is restarted")
 		}
 	}
 	return step
