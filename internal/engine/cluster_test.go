@@ -15,6 +15,7 @@ import (
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -22,14 +23,22 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// item is a ConfigMap, Secret or Namespace.
+// item is an object of any kind.
 type item struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Data              map[string][]byte `json:"data,omitempty"`
+	Spec              storage           `json:"spec,omitzero"`
 }
 
-func (i *item) copy() *item { return &item{i.TypeMeta, *i.DeepCopy(), maps.Clone(i.Data)} }
+// storage is the spec of a claim or a volume.
+type storage struct {
+	Volume string                 `json:"volumeName,omitempty"`
+	Policy string                 `json:"persistentVolumeReclaimPolicy,omitempty"`
+	Claim  corev1.ObjectReference `json:"claimRef,omitzero"`
+}
+
+func (i *item) copy() *item { return &item{i.TypeMeta, *i.DeepCopy(), maps.Clone(i.Data), i.Spec} }
 
 func (i *item) path() string { return strings.ToLower(i.Kind) + "s/" + i.Namespace + "/" + i.Name }
 
@@ -51,6 +60,18 @@ const (
 	slow
 )
 
+// slowness is how long a slow request is on its way.
+const slowness = 20 * time.Second
+
+// write is one that has landed.
+type write struct {
+	method        string
+	before, after *item
+	// sent is when the request set out, and fault what became of it.
+	sent  time.Time
+	fault fault
+}
+
 // cluster answers the engine's requests from memory, so that its logic can be driven on a clock that is not real. What
 // a real server does is for the other suites to test.
 type cluster struct {
@@ -58,14 +79,20 @@ type cluster struct {
 	items  map[string]*item
 	events []event
 	grew   chan struct{}
-	// script says what becomes of a request, and onWrite sees each write that lands, with the object as it was.
+	// kinds are those that discovery names. Any other can be listed, and is empty.
+	kinds []metav1.TypeMeta
+	// script says what becomes of a request, and onWrite sees each write that lands.
 	script   func(*http.Request) fault
-	onWrite  func(method string, before *item)
+	onWrite  func(write)
 	requests int
+	// onEnd, if set, turns on the garbage collector. It sees each object that begins to terminate, with the engine's write
+	// that led to it, or nil.
+	onEnd func(*item, *write)
+	cause *write
 }
 
 func newCluster() *cluster {
-	c := &cluster{items: map[string]*item{}, grew: make(chan struct{})}
+	c := &cluster{items: map[string]*item{}, grew: make(chan struct{}), kinds: typesOf("ConfigMap", "Secret", "Namespace")}
 	c.add("Namespace", "", "shop", nil)
 	return c
 }
@@ -73,13 +100,14 @@ func newCluster() *cluster {
 func (c *cluster) add(kind, namespace, name string, fill func(*item)) *item {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	o := &item{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kind}, ObjectMeta: metav1.ObjectMeta{
+	o := &item{TypeMeta: typesOf(kind)[0], ObjectMeta: metav1.ObjectMeta{
 		Namespace: namespace, Name: name, UID: types.UID(fmt.Sprint("uid-", len(c.events))), CreationTimestamp: metav1.Now().Rfc3339Copy(),
 	}}
 	if fill != nil {
 		fill(o)
 	}
 	c.put(o)
+	c.collect()
 	return o
 }
 
@@ -91,6 +119,7 @@ func (c *cluster) edit(o *item, change func(*item)) {
 		now = now.copy()
 		change(now)
 		c.put(now)
+		c.collect()
 	}
 }
 
@@ -116,6 +145,9 @@ func (c *cluster) put(o *item) {
 	inside := func(namespace string) []*item {
 		return slices.DeleteFunc(c.sorted(), func(i *item) bool { return i.Namespace != namespace })
 	}
+	if was := c.items[o.path()]; c.onEnd != nil && was != nil && was.DeletionTimestamp == nil && o.DeletionTimestamp != nil {
+		c.onEnd(o, c.cause)
+	}
 	gone := o.DeletionTimestamp != nil && len(o.Finalizers) == 0 && (o.Kind != "Namespace" || len(inside(o.Name)) == 0)
 	c.items[o.path()], c.events = o, append(c.events, event{"MODIFIED", o})
 	if gone {
@@ -137,8 +169,22 @@ func (c *cluster) put(o *item) {
 	}
 }
 
-func (c *cluster) sorted() []*item {
-	return slices.SortedFunc(maps.Values(c.items), func(a, b *item) int { return strings.Compare(a.path(), b.path()) })
+func (c *cluster) sorted() []*item { return c.under("") }
+
+// under returns the objects whose path has a prefix, in order.
+func (c *cluster) under(prefix string) []*item {
+	var paths []string
+	for path := range c.items {
+		if strings.HasPrefix(path, prefix) {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	items := make([]*item, len(paths))
+	for i, path := range paths {
+		items[i] = c.items[path]
+	}
+	return items
 }
 
 func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -146,7 +192,7 @@ func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 	c.requests++
 	script := c.script
 	c.mu.Unlock()
-	f := none
+	f, sent := none, time.Now()
 	if script != nil {
 		f = script(r)
 	}
@@ -159,13 +205,13 @@ func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 		return refuse(apierrors.NewBadRequest(`admission webhook "guard.example.com" denied the request`))
 	case slow:
 		select {
-		case <-time.After(20 * time.Second):
+		case <-time.After(slowness):
 		case <-r.Context().Done():
 			return nil, r.Context().Err()
 		}
 	default:
 	}
-	reply, err := c.serve(r)
+	reply, err := c.serve(r, write{method: r.Method, sent: sent, fault: f})
 	switch f {
 	case timedOut: // client-go would send this again by itself.
 		reply, err = refuse(apierrors.NewServerTimeout(schema.GroupResource{}, "write", 1))
@@ -176,20 +222,12 @@ func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 	return reply, err
 }
 
-const verbs = `"verbs":["delete","get","list","patch","watch"]`
-
-func (c *cluster) serve(r *http.Request) (*http.Response, error) {
+func (c *cluster) serve(r *http.Request, w write) (*http.Response, error) {
 	switch r.URL.Path {
 	case "/api/v1":
-		return answer(http.StatusOK, json.RawMessage(`{"resources":[{"name":"configmaps","kind":"ConfigMap","namespaced":true,`+verbs+`},
-			{"name":"secrets","kind":"Secret","namespaced":true,`+verbs+`},{"name":"namespaces","kind":"Namespace",`+verbs+`}]}`))
-	case "/api":
-		return answer(http.StatusOK, json.RawMessage(`{"items":[{"versions":[{"version":"v1","resources":[
-			{"resource":"configmaps","responseKind":{"kind":"ConfigMap"},"scope":"Namespaced",`+verbs+`},
-			{"resource":"secrets","responseKind":{"kind":"Secret"},"scope":"Namespaced",`+verbs+`},
-			{"resource":"namespaces","responseKind":{"kind":"Namespace"},"scope":"Cluster",`+verbs+`}]}]}]}`))
-	case "/apis":
-		return answer(http.StatusOK, json.RawMessage(`{"items":[{"metadata":{"name":"apps"}}]}`))
+		return answer(http.StatusOK, c.coreResources())
+	case "/api", "/apis":
+		return answer(http.StatusOK, c.groups(r.URL.Path == "/api"))
 	}
 	parts, namespace := strings.Split(r.URL.Path[strings.Index(r.URL.Path, "/v1")+3:], "/")[1:], ""
 	if len(parts) == 0 {
@@ -208,7 +246,7 @@ func (c *cluster) serve(r *http.Request) (*http.Response, error) {
 	defer c.mu.Unlock()
 	if len(parts) == 1 {
 		return answer(http.StatusOK, map[string]any{"metadata": metav1.ListMeta{ResourceVersion: strconv.Itoa(len(c.events))},
-			"items": slices.DeleteFunc(c.sorted(), func(o *item) bool { return !wanted(o) })})
+			"items": slices.DeleteFunc(c.under(parts[0]+"/"), func(o *item) bool { return !wanted(o) })})
 	}
 	o := c.items[parts[0]+"/"+namespace+"/"+parts[1]]
 	if o == nil {
@@ -217,10 +255,10 @@ func (c *cluster) serve(r *http.Request) (*http.Response, error) {
 	if r.Method == http.MethodGet {
 		return answer(http.StatusOK, o)
 	}
-	return c.write(r, o)
+	return c.write(r, o, w)
 }
 
-func (c *cluster) write(r *http.Request, before *item) (*http.Response, error) {
+func (c *cluster) write(r *http.Request, before *item, w write) (*http.Response, error) {
 	body, _ := io.ReadAll(r.Body)
 	after, dry := before.copy(), r.URL.Query().Has("dryRun")
 	if r.Method == http.MethodDelete {
@@ -232,7 +270,7 @@ func (c *cluster) write(r *http.Request, before *item) (*http.Response, error) {
 			return refuse(apierrors.NewConflict(schema.GroupResource{}, before.Name, errors.New("the UID in the precondition differs")))
 		}
 		after.ResourceVersion, dry = *options.Preconditions.ResourceVersion, len(options.DryRun) > 0
-		terminate(after)
+		deleteWith(after, *options.PropagationPolicy)
 	} else {
 		patch, _ := jsonpatch.DecodePatch(body)
 		document, err := json.Marshal(before)
@@ -247,10 +285,13 @@ func (c *cluster) write(r *http.Request, before *item) (*http.Response, error) {
 		return refuse(apierrors.NewConflict(schema.GroupResource{}, before.Name, errors.New("it has been modified")))
 	}
 	if !dry {
+		w.before, w.after, c.cause = before, after, &w
 		if c.onWrite != nil {
-			c.onWrite(r.Method, before)
+			c.onWrite(w)
 		}
 		c.put(after)
+		c.collect()
+		c.cause = nil
 	}
 	if r.Method == http.MethodDelete && len(after.Finalizers) == 0 && after.Kind != "Namespace" {
 		return answer(http.StatusOK, metav1.Status{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Details: &metav1.StatusDetails{UID: after.UID}})

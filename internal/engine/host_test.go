@@ -31,6 +31,7 @@ import (
 // host runs one removal as the operator does, and keeps what the operator would have stored.
 type host struct {
 	*WithT
+	failed  func() bool
 	cluster *cluster
 	removal v1alpha1.Removal
 	// tune may change the configuration of each execution.
@@ -52,7 +53,7 @@ type host struct {
 // simulate runs a test on synctest's clock, on which waiting takes no time.
 func simulate(t *testing.T, test func(*host)) {
 	synctest.Test(t, func(t *testing.T) {
-		h := &host{WithT: NewWithT(t), cluster: newCluster(), stored: &v1alpha1.RemovalStatus{}}
+		h := &host{WithT: NewWithT(t), failed: t.Failed, cluster: newCluster(), stored: &v1alpha1.RemovalStatus{}}
 		defer time.Sleep(time.Minute) // For the requests that are on their way.
 		defer h.crash()
 		test(h)
@@ -105,8 +106,11 @@ func (h *host) start() {
 	if status.Closed(current) {
 		return
 	}
+	if h.run == nil {
+		h.dead = &atomic.Bool{}
+	}
 	if fresh || h.run == nil {
-		h.run, h.dead = engine.New(status.Restore(removal, current, h.allRecords())), &atomic.Bool{}
+		h.run = engine.New(status.Restore(removal, current, h.allRecords()))
 	}
 	run, dead, news := h.run, h.dead, make(chan struct{}, 1)
 	connector, err := kube.NewConnector(&rest.Config{Host: "http://cluster.invalid", Transport: transport(func(r *http.Request) (*http.Response, error) {

@@ -149,7 +149,7 @@ func TestMaxPerMinuteHoldsInEveryMinuteAndAcrossRestarts(t *testing.T) {
 	for _, mode := range []string{"", rule} {
 		simulate(t, func(h *host) {
 			var changes []time.Time
-			h.cluster.onWrite = func(string, *item) { changes = append(changes, time.Now()) }
+			h.cluster.onWrite = func(write) { changes = append(changes, time.Now()) }
 			h.many(20, label)
 			h.apply(&v1alpha1.ResourceRemoval{}, configMaps+mode+", maxPerMinute: 3, timeout: 10s")
 			h.Expect(h.after(50 * time.Second)).To(And(Not(HavePrefix("Stalled")), HaveSuffix(" 3/0/17/0")))
@@ -388,7 +388,7 @@ func TestContentsWithoutResultsDoNotCountTowardMaxTargets(t *testing.T) {
 
 func TestARuleCountsMoreWaitingObjectsThanItShowsAndTakesEachOnTime(t *testing.T) {
 	simulate(t, func(h *host) {
-		h.cluster.onWrite = func(_ string, o *item) { h.Expect(time.Since(o.CreationTimestamp.Time)).To(Equal(time.Hour)) }
+		h.cluster.onWrite = func(w write) { h.Expect(time.Since(w.before.CreationTimestamp.Time)).To(Equal(time.Hour)) }
 		first := h.many(250, label)
 		h.apply(&v1alpha1.ResourceRemoval{}, "target: {apiVersion: v1, kind: ConfigMap, "+selected+", olderThan: 1h}, maxTargets: 250"+rule)
 		h.Expect(h.after(time.Minute)).To(Equal("Ready Watching 0/0/250/0"))

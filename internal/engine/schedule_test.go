@@ -3,17 +3,15 @@ package engine_test
 import (
 	"flag"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
-	"path"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/engine"
@@ -25,38 +23,49 @@ var (
 	firstSeed = flag.Int("seed", 1, "the seed of the first schedule")
 )
 
+// works are what the seeds do in turn. Their number shares no factor with 3, by which the mode is chosen.
+var works = []string{"delete", "finalizers", "keys", "contents", "owners", "owners", "namespace"}
+
 // TestSchedules runs removals through random replies, other writers' edits, edits of the spec and crashes. A seed
 // fixes the choices, and the Go scheduler how they interleave.
 func TestSchedules(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+*schedules && !t.Failed(); seed++ {
+	for seed := *firstSeed; seed < *firstSeed+*schedules; seed++ {
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
-			simulate(t, func(h *host) { newSchedule(h, uint64(seed)).play() })
+			simulate(t, func(h *host) {
+				storm := newStorm(h, uint64(seed))
+				defer func() {
+					if h.failed() {
+						spec, _ := yaml.Marshal(h.removal)
+						t.Logf("\n%s%s\n%s", strings.Join(storm.story, ""), spec, h.message())
+					}
+				}()
+				switch work := works[seed%len(works)]; work {
+				case "owners", "namespace":
+					newApplication(storm, work == "namespace").play()
+				default:
+					newSchedule(storm, work).play()
+				}
+			})
 		})
 	}
 }
 
 const kept = "other.example.org/kept"
 
+// schedule is a removal of objects that have nothing to do with each other.
 type schedule struct {
-	*host
+	*storm
 	work string
-	once bool
 
-	mu     sync.Mutex
-	random *rand.Rand
 	// objects are those that the removal is for. It must not write to any other, nor to one that has become sacred.
 	objects           []*item
 	sacred, disturbed map[types.UID]bool
 	// emptied are the Secrets whose last key the removal took.
 	emptied map[types.UID]bool
-	// refused are the names of those that were refused, for which a crash can lose the credit.
-	refused map[string]bool
-	wrong   []string
 }
 
-func newSchedule(h *host, seed uint64) *schedule {
-	s := &schedule{host: h, random: rand.New(rand.NewPCG(seed, 0)), work: []string{"delete", "finalizers", "keys", "contents"}[seed%4], once: seed%3 != 0,
-		sacred: map[types.UID]bool{}, disturbed: map[types.UID]bool{}, emptied: map[types.UID]bool{}, refused: map[string]bool{}}
+func newSchedule(storm *storm, work string) *schedule {
+	s := &schedule{storm: storm, work: work, sacred: map[types.UID]bool{}, disturbed: map[types.UID]bool{}, emptied: map[types.UID]bool{}}
 	size := 3 + s.roll(10)
 	if s.roll(12) == 0 {
 		size += engine.MaxResults
@@ -65,12 +74,6 @@ func newSchedule(h *host, seed uint64) *schedule {
 		s.objects = append(s.objects, s.create(fmt.Sprint("x", i), i))
 	}
 	return s
-}
-
-func (s *schedule) roll(n int) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.random.IntN(n)
 }
 
 func (s *schedule) create(name string, number int) *item {
@@ -94,27 +97,8 @@ func (s *schedule) create(name string, number int) *item {
 }
 
 func (s *schedule) play() {
-	faults := 15
-	s.cluster.onWrite, s.cluster.script = s.checkWrite, func(r *http.Request) fault {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		f := fault(1 + s.random.IntN(int(slow)))
-		if faults == 0 || s.random.IntN(4) > 0 || (r.Method == http.MethodGet && (f == denied || f == replyLost || f == timedOut)) {
-			return none
-		}
-		faults--
-		s.refused[path.Base(r.URL.Path)] = s.refused[path.Base(r.URL.Path)] || f == denied
-		return f
-	}
-	crashes := s.roll(3)
-	s.betweenWrites = func() bool {
-		crash := crashes > 0 && s.roll(3) == 0
-		if crash {
-			crashes--
-		}
-		return crash
-	}
-	tail := fmt.Sprintf(", maxTargets: 1000, timeout: 1h, maxPerMinute: %d", s.roll(2)*(2+len(s.objects)/4)) + map[bool]string{false: rule}[s.once]
+	s.begin(s.checkWrite)
+	tail := s.options(s.roll(2) * (2 + len(s.objects)/4))
 	switch s.work {
 	case "delete":
 		s.apply(&v1alpha1.ResourceRemoval{}, configMaps+tail)
@@ -125,26 +109,9 @@ func (s *schedule) play() {
 	default:
 		s.apply(&v1alpha1.FinalizerRemoval{}, container+tail)
 	}
-	for step := range 40 {
-		s.after([]time.Duration{time.Millisecond, 150 * time.Millisecond, time.Second, 30 * time.Second}[max(s.roll(4), min(step/10*3, 3))])
-		switch what := s.roll(6); {
-		case s.dead.Load() || (step < 10 && what == 0):
-			s.crash()
-			s.after(time.Duration(s.roll(3)) * time.Second)
-			s.start()
-		case step == 30: // A watch that is renewed could otherwise meet a fault just before the check.
-			s.mu.Lock()
-			faults = 0
-			s.mu.Unlock()
-		case step >= 10:
-		case what == 1:
-			s.edit("suspend: true")
-			s.edit("suspend: false")
-		case what < 5 && (!s.once || status.HasPlan(s.status())):
-			s.disturb(s.objects[s.roll(len(s.objects))])
-		}
-	}
+	s.blow(func() { s.disturb(s.objects[s.roll(len(s.objects))]) })
 	s.check()
+	s.checkAccounts(s.done)
 }
 
 // disturb does to an object what another writer might.
@@ -154,6 +121,7 @@ func (s *schedule) disturb(o *item) {
 		how = 3 * (how % 2)
 	}
 	s.cluster.edit(o, func(o *item) {
+		s.note("another writer changes", o.Name, "in way", how)
 		s.disturbed[o.UID] = s.disturbed[o.UID] || how > 0
 		switch how {
 		case 0:
@@ -179,8 +147,9 @@ func (s *schedule) disturb(o *item) {
 }
 
 // checkWrite is called under the cluster's lock.
-func (s *schedule) checkWrite(method string, o *item) {
-	complain := func(what string) { s.wrong = append(s.wrong, method+" "+o.Name+": "+what) }
+func (s *schedule) checkWrite(w write) {
+	method, o := w.method, w.before
+	complain := func(what string) { s.complain(o, method+", and "+what) }
 	if o.Kind != "Namespace" && (s.sacred[o.UID] || !slices.ContainsFunc(s.objects, func(i *item) bool { return i.UID == o.UID })) {
 		complain("it was not to be written to")
 	}
@@ -198,20 +167,21 @@ func (s *schedule) checkWrite(method string, o *item) {
 	}
 }
 
+func (s *schedule) done(o *item) bool {
+	now := s.cluster.now(o)
+	return now == nil || (s.work != "delete" && o.Kind != "Namespace" && !slices.Contains(now.Finalizers, doomed) && now.Data["doomed"] == nil)
+}
+
 func (s *schedule) check() {
 	s.Expect(s.after(time.Second)).To(MatchRegexp(`^Ready .*/0/0$`), s.message())
-	s.Expect(s.wrong).To(BeEmpty())
-	done := func(o *item) bool {
-		now := s.cluster.now(o)
-		return now == nil || (s.work != "delete" && !slices.Contains(now.Finalizers, doomed) && now.Data["doomed"] == nil)
-	}
+	done := s.done
 	byUID, must, may := map[types.UID]*item{}, 0, 0
 	for _, o := range s.objects {
 		if byUID[o.UID] = o; done(o) {
 			may++
 		}
 		if !s.disturbed[o.UID] {
-			if !s.refused[o.Name] {
+			if !s.met(o, denied) { // A crash can lose the credit for one that was refused.
 				must++
 			}
 			s.Expect(done(o)).To(BeTrue(), "%s was left undone", o.Name)

@@ -56,12 +56,17 @@ func (e Entry) With(result v1alpha1.Result, deletedAhead int32) Entry {
 	e.Time, e.Object, e.Outcome = *result.Time, result.Target, result.Outcome
 	e.Removed = result.Removed[:min(len(result.Removed), maxNames)]
 	e.MoreRemoved = len(result.Removed) - len(e.Removed)
-	e.Unconfirmed = len(result.Removed) == 0 && result.Deletion == nil && deletedAhead == 0
+	e.Unconfirmed = len(result.Removed) == 0 && !deleted(result.Deletion) && deletedAhead == 0
 	e.DeletedAhead = deletedAhead
 	if result.Impact != nil && len(result.Impact.Counts) > 0 {
 		e.Impact.Counts = result.Impact.Counts
 	}
 	return e
+}
+
+// deleted is false of a DELETE that found its object gone.
+func deleted(d *v1alpha1.Deletion) bool {
+	return d != nil && d.Outcome != v1alpha1.OutcomeNotFound && d.Outcome != v1alpha1.OutcomeReplaced
 }
 
 func (e Entry) final() bool {

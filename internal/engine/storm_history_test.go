@@ -1,0 +1,164 @@
+package engine_test
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/types"
+
+	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/engine"
+	"excise.dev/excise/internal/history"
+	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/notice"
+)
+
+const (
+	// storeEvery is how long the operator gathers entries, and so what the docs say that a crash loses.
+	storeEvery = 2 * time.Second
+	// historyName stands for the history in a mishap.
+	historyName = "history"
+)
+
+// writers store the history and the notices beside a run, as the operator's controllers do.
+type writers struct {
+	// process tells which one the backlog and the board belong to.
+	process *atomic.Bool
+	backlog *history.Backlog
+	board   *notice.Board
+
+	storing        sync.Mutex
+	pages, notices map[string]v1alpha1.RemovalRecord
+}
+
+// crash is the end of a process, with the status that it left.
+type crash struct {
+	at     time.Time
+	stored *v1alpha1.RemovalStatus
+}
+
+func (s *storm) noteCrash(stored *v1alpha1.RemovalStatus) {
+	s.note("crashed")
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.crashes = append(s.crashes, crash{time.Now(), stored})
+}
+
+func (s *storm) attachWriters(config *engine.Config) {
+	if s.process != s.dead {
+		s.startWriters(config.Connect)
+	}
+	backlog, ref := s.backlog, v1alpha1.ObjectReference{Namespace: "shop", Name: "r", UID: "removal"}
+	config.Changed = func(result v1alpha1.Result, deletedAhead int32) {
+		s.note("entered:", result.Target.Name, result.Outcome)
+		s.storing.Lock()
+		defer s.storing.Unlock()
+		backlog.Add(history.Entry{Removal: ref, Run: "run", Standing: !s.once}.With(result, deletedAhead), true)
+	}
+	if s.givesNotice {
+		announce := func(context.Context, v1alpha1.ObjectReference, time.Time) error { return nil }
+		config.Notices = &notice.Rule{Board: s.board, Ref: ref, Period: noticePeriod, Announce: announce}
+	}
+}
+
+func (s *storm) startWriters(connect func(context.Context) (*kube.Client, error)) {
+	s.storing.Lock()
+	defer s.storing.Unlock()
+	if s.pages == nil {
+		s.pages, s.notices = map[string]v1alpha1.RemovalRecord{}, map[string]v1alpha1.RemovalRecord{}
+	}
+	dead, backlog, board := s.dead, &history.Backlog{}, notice.NewBoard(func(v1alpha1.ObjectReference) {})
+	s.process, s.backlog, s.board = dead, backlog, board
+	for _, record := range s.notices {
+		board.Load(&record)
+	}
+	every := func(work func()) {
+		for time.Sleep(storeEvery); !dead.Load(); time.Sleep(storeEvery) {
+			work()
+		}
+	}
+	go every(func() { s.storeHistory(backlog) })
+	if s.givesNotice {
+		go every(func() { s.storeNotices(board) })
+		go every(func() {
+			ctx := context.Background()
+			_ = board.Erase(ctx, "removal", func() (*kube.Client, error) { return connect(ctx) }) // What fails is tried again.
+		})
+	}
+}
+
+func (s *storm) storeHistory(backlog *history.Backlog) {
+	s.storing.Lock()
+	defer s.storing.Unlock()
+	if backlog.Len() == 0 {
+		return
+	}
+	var log history.Log
+	for _, record := range s.pages {
+		log = log.Load(&record)
+	}
+	record, f := log.Next(backlog.First(), 7*24*time.Hour, time.Now()).Record, s.nextFault(http.MethodPut, &url.URL{Path: historyName})
+	if f == none || f >= timedOut {
+		s.pages[record.Name] = roundTrip(*record)
+	}
+	if f == none || f == slow {
+		backlog.Written()
+	}
+}
+
+func (s *storm) checkHistory(done func(*item) bool) {
+	s.storing.Lock()
+	read := history.Read(slices.Collect(maps.Values(s.pages)), func(history.Entry) bool { return true })
+	s.storing.Unlock()
+	s.Expect(read.Unreadable).To(BeEmpty())
+	s.Expect(read.Gaps).To(BeEmpty())
+	entered := map[types.UID]history.Entry{}
+	for _, e := range read.Entries {
+		o := &item{}
+		o.Kind, o.Namespace, o.Name, o.UID = e.Object.Kind, e.Object.Namespace, e.Object.Name, e.Object.UID
+		s.Expect(entered).NotTo(HaveKey(o.UID), "%s is in the history twice: %+v", o.Name, e)
+		entered[o.UID] = e
+		written := slices.ContainsFunc(s.changes, func(w write) bool { return w.before.UID == o.UID })
+		// Where no clear reply came, work that is found done is taken for the removal's.
+		claimed := !e.Unconfirmed && e.DeletedAhead == 0 && !s.met(o, failed, timedOut, replyLost)
+		s.Expect(written || !claimed).To(BeTrue(), "the history has a write that never landed: %+v", e)
+		if e.Outcome == v1alpha1.OutcomeDeleted {
+			s.Expect(s.cluster.now(o)).To(BeNil(), "the history has %+v", e)
+		} else if e.Outcome == v1alpha1.OutcomeRemoved {
+			s.Expect(done(o)).To(BeTrue(), "the history has %+v", e)
+		}
+	}
+	for _, w := range s.changes {
+		_, found := entered[w.before.UID]
+		if !found && s.isEntered(w.before) {
+			s.Expect(s.crashMayLose(w, done(w.before))).To(BeTrue(), "the history lacks the %s of %s at %s", w.method, w.before.Name, w.sent)
+		}
+	}
+}
+
+// isEntered is false of what a removal changes only for a target's sake.
+func (s *storm) isEntered(o *item) bool {
+	_, deletes := s.removal.(*v1alpha1.ResourceRemoval)
+	return !deletes || (o.Kind != volume && (o.Kind == "Namespace" || s.removal.GetTarget().Kind != "Namespace"))
+}
+
+// crashMayLose reports whether a crash came before the entry of a write had to be stored, and a later process cannot make up for it.
+func (s *storm) crashMayLose(w write, done bool) bool {
+	return slices.ContainsFunc(s.crashes, func(c crash) bool {
+		delays := s.count(func(m mishap) bool {
+			return !m.at.Before(w.sent) && !m.at.After(c.at) && (m.fault == slow || m.name == w.before.Name || m.name == historyName)
+		})
+		pending := s.once && done && c.stored.Summary != nil && int(c.stored.Summary.Matched) == len(c.stored.Results) &&
+			slices.ContainsFunc(c.stored.Results, func(r v1alpha1.Result) bool {
+				return r.Target.UID == w.before.UID && engine.ClassOf(r.Outcome) == engine.Underway
+			})
+		return !c.at.Before(w.sent) && !pending && (delays > 0 || c.at.Sub(w.sent) <= storeEvery)
+	})
+}
