@@ -83,7 +83,7 @@ func (c *Client) exchange(r request, req *http.Request) (*http.Response, error) 
 func (m *replies) answerFor(account Account, r request, req *http.Request) (a *answer, first bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	isReview := r.verb == "" || r.resource.Is(accessReviews)
+	isReview := r.verb == ""
 	if r.method != http.MethodGet && !r.dryRun && !isReview {
 		m.byPath = nil
 	}

@@ -64,8 +64,8 @@ func (r reviewer) review(req *http.Request) (int, error) {
 	// Given a logger, client-go would write the token to it at high verbosity.
 	ctx, cancel := context.WithTimeout(logr.NewContext(req.Context(), logr.Discard()), reviewTimeout)
 	defer cancel()
-	question := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
-	who, err := r.tokens.Create(ctx, question, metav1.CreateOptions{})
+	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
+	who, err := r.tokens.Create(ctx, review, metav1.CreateOptions{})
 	if err != nil {
 		return http.StatusInternalServerError, err
 	}

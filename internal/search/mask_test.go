@@ -1,6 +1,7 @@
 package search
 
 import (
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -28,4 +29,18 @@ func TestMask(t *testing.T) {
 		NewWithT(t).Expect(mask.Apply(text, 100)).To(Equal(want))
 	}
 	NewWithT(t).Expect(mask.Apply("with abcdef and more", 8)).To(Equal("with ***..."))
+}
+
+// FuzzMask checks that no part of a value shows, whatever is around it and wherever the text is cut.
+func FuzzMask(f *testing.F) {
+	f.Add("postgres://u:", "@db", 20)
+	f.Add("token=", `"`, 3)
+	f.Fuzz(func(t *testing.T, before, after string, limit int) {
+		const value = "~^~^~"
+		if limit < 2 || limit > 1<<12 || strings.ContainsAny(before+after, value) {
+			return
+		}
+		shown := Mask{[][]string{maskedForms(value)}}.Apply(before+value+after, limit)
+		NewWithT(t).Expect(strings.ContainsAny(shown, value)).To(BeFalse(), "%q", shown)
+	})
 }

@@ -5,8 +5,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -14,13 +12,14 @@ import (
 	. "excise.dev/excise/test/support"
 )
 
-// recovery is how long a run may take after the last fault. Its longest pause between two tries is under a minute.
-const recovery = 75 * time.Second
-
 // A seed fixes a schedule's choices. How they interleave with the operator's requests is up to the machine.
 var _ = Describe("After a schedule of faults, everything planned is done, nothing else is touched, and the counts add up:", func() {
 	for seed := *firstSeed; seed < *firstSeed+*schedules; seed++ {
 		kind, once := Kinds[seed%len(Kinds)], seed%3 != 0
+		if seed%5 == 0 || seed%5 == 4 {
+			It(fmt.Sprintf("seed %d, applications, once=%t", seed, once), func() { runApplications(uint64(seed), once) })
+			continue
+		}
 		f := chooseFeatures(uint64(seed), kind, once)
 		It(fmt.Sprintf("seed %d, %s, once=%t, %+v", seed, kind, once, f), func() { runSchedule(uint64(seed), kind, once, f) })
 	}
@@ -29,25 +28,13 @@ var _ = Describe("After a schedule of faults, everything planned is done, nothin
 func runSchedule(seed uint64, kind string, once bool, uses features) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	size, mode := 12+random.IntN(12), map[bool]string{true: "Once", false: "Continuous"}[once]
-	w, p := newWorld(kind, size, uses), newProxy()
-	operator := supervise(p)
+	w := newWorld(kind, size, uses)
+	s := newStorm(random, w.ns, size)
+	p, operator, others := s.proxy, s.operator, s.others
 	operator.beforeRestart = w.noteRefused
 	w.prepare()
 	audit := AuditFromNow()
 
-	var (
-		mu                   sync.Mutex
-		writes, targetWrites int
-		faultsLeft           = 10
-		lastFault            = time.Now()
-		// The operator's writes are the plan, one or two for each object, and the last status.
-		killAt     = []int{0, 1, 1, 2, 3, size / 2, size, size + 1, size + 2}[random.IntN(9)]
-		killBefore = random.IntN(2) == 0
-		// others are what other writers do, each when the operator is about to make a given write to a target.
-		others = map[int]func(){}
-		// While one of those is going on, no write passes.
-		world sync.RWMutex
-	)
 	for step, index := range random.Perm(size)[:4] {
 		how := random.IntN(5)
 		others[1+step] = func() {
@@ -85,76 +72,15 @@ func runSchedule(seed uint64, kind string, once bool, uses features) {
 		changed <- r
 	}
 
-	p.follow(func(req request) (fault, func()) {
-		defer GinkgoRecover()
-		mu.Lock()
-		f := none
-		if faultsLeft > 0 && (random.IntN(6) == 0 || (req.continues || req.watch) && random.IntN(2) == 0) {
-			faultsLeft--
-			if f = fault(1 + random.IntN(int(cut))); req.continues && random.IntN(2) == 0 {
-				f = expired
-			}
-		}
-		var other func()
-		kill := false
-		if req.write && strings.Contains(req.URL.Path, w.ns) {
-			writes++
-			kill = writes == killAt
-			if req.impersonated {
-				targetWrites++
-				other = others[targetWrites]
-			}
-		}
-		if f != none || kill || other != nil {
-			lastFault = time.Now()
-		}
-		mu.Unlock()
-
-		if other != nil {
-			world.Lock()
-			defer world.Unlock()
-			other()
-			p.breakWatches()
-		} else if req.write {
-			world.RLock()
-			defer world.RUnlock()
-		}
-		switch {
-		case kill && killBefore:
-			operator.kill()
-			return serverError, nil
-		case kill:
-			return none, operator.kill
-		default:
-			return f, nil
-		}
-	})
-
+	s.begin()
 	first := NewRemoval(kind, w.ns, "%s", w.spec("a", mode))
 	removal <- Removal{Object: Object{Unstructured: first.DeepCopy()}}
-	// await waits for as long as faults keep coming, and then for no more than recovery.
-	await := func(done func(Gomega)) {
-		GinkgoHelper()
-		for {
-			operator.ensure()
-			var failure string
-			done(NewGomega(func(message string, _ ...int) { failure += message + "\n" }))
-			if failure == "" {
-				return
-			}
-			mu.Lock()
-			quiet := time.Since(lastFault)
-			mu.Unlock()
-			Expect(quiet).To(BeNumerically("<", recovery), failure)
-			time.Sleep(100 * time.Millisecond)
-		}
-	}
 	var last Removal
-	await(func(g Gomega) { g.Expect(changed).To(Receive(&last), "the removal has made too few writes") })
+	s.await(func(g Gomega) { g.Expect(changed).To(Receive(&last), "the removal has made too few writes") })
 	var status Status
-	await(func(g Gomega) {
-		world.RLock()
-		defer world.RUnlock()
+	s.await(func(g Gomega) {
+		s.world.RLock()
+		defer s.world.RUnlock()
 		now := last.Now()
 		status = StatusOf(now)
 		if g.Expect(status.ObservedGeneration == now.GetGeneration() && status.Summary != nil).To(BeTrue(), "%s", status) {
@@ -166,8 +92,8 @@ func runSchedule(seed uint64, kind string, once bool, uses features) {
 	})
 
 	operator.kill()
-	world.Lock()
-	defer world.Unlock()
+	s.world.Lock()
+	defer s.world.Unlock()
 	if change != 1 && change != 2 {
 		w.sacred = append(w.sacred, w.second...)
 	}

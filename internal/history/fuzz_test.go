@@ -1,0 +1,26 @@
+package history
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"excise.dev/excise/api/v1alpha1"
+)
+
+// FuzzRead checks that a page is either read or named as unreadable.
+func FuzzRead(f *testing.F) {
+	f.Add([]byte(`{"time":"2026-01-01T00:00:00Z","object":{"uid":"u"},"outcome":"Deleted"}`+"\n"), true)
+	f.Add([]byte("null\n{"), true)
+	f.Add([]byte("\x1f\x8b"), false)
+	f.Fuzz(func(t *testing.T, content []byte, packed bool) {
+		page := &v1alpha1.HistoryPage{Entries: content}
+		if packed {
+			page.Entries = pack(content)
+		}
+		h := Read([]v1alpha1.RemovalRecord{{Format: v1alpha1.HistoryFormat, History: page}}, func(Entry) bool { return true })
+		if packed && len(content) > 0 {
+			NewWithT(t).Expect(len(h.Entries) > 0).NotTo(Equal(len(h.Unreadable) > 0))
+		}
+	})
+}
