@@ -18,7 +18,7 @@ import (
 type Plan interface {
 	// Deletes reports whether the run deletes an object.
 	Deletes(uid types.UID) bool
-	// Tries is also true of a target that is refused for now.
+	// Tries is also true of a target that is refused for now, or waits only for its notice.
 	Tries(uid types.UID) bool
 	// Takes is also true of the held objects that go with those. Revision grows when there is one more.
 	Takes(uid types.UID) bool

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -58,7 +59,7 @@ func (s surroundings) strips(finalizer string) bool {
 }
 
 // heldWhere returns the held objects of a namespace, or of all, that pass a test. It looks once for each name.
-func (s surroundings) heldWhere(name, namespace string, wanted func(types.UID) bool) []impact.Held {
+func (s surroundings) heldWhere(name, namespace string, wanted func(surroundings, *kube.Object) bool) []impact.Held {
 	type found struct {
 		held []impact.Held
 		gaps []inventory.Gap
@@ -67,7 +68,7 @@ func (s surroundings) heldWhere(name, namespace string, wanted func(types.UID) b
 		own := s
 		own.Scene = s.Reader.Scene(s.ctx)
 		for _, item := range own.WithFinalizers(namespace) {
-			if !wanted(item.Object.UID) {
+			if !wanted(own, item.Object) {
 				continue
 			}
 			if held, ok := own.Held(item); ok {
@@ -84,7 +85,27 @@ func (s surroundings) heldWhere(name, namespace string, wanted func(types.UID) b
 }
 
 func (s surroundings) PlannedHeld(namespace string) []impact.Held {
-	return s.heldWhere(fmt.Sprint("planned ", s.Plan.Revision()), namespace, s.Plan.Takes)
+	return s.heldWhere(fmt.Sprint("planned ", s.Plan.Revision()), namespace, surroundings.runTakes)
+}
+
+// runTakes reports whether the run deletes an object or takes it along. A standing rule judges its targets one by one, and
+// may not yet have noted what goes with each, so the owners are followed too.
+func (s surroundings) runTakes(o *kube.Object) bool {
+	known := map[types.UID]bool{}
+	var goes func(o *kube.Object) bool
+	stays := func(ref metav1.OwnerReference) bool {
+		if _, seen := known[ref.UID]; !seen {
+			known[ref.UID] = s.Plan.Takes(ref.UID) // That is also the answer within a ring.
+			if owner, found := s.Find(ref.UID); found {
+				known[ref.UID] = goes(owner.Object)
+			}
+		}
+		return !known[ref.UID]
+	}
+	goes = func(o *kube.Object) bool {
+		return s.Plan.Takes(o.UID) || (!s.orphans && len(o.Owners) > 0 && !slices.ContainsFunc(o.Owners, stays))
+	}
+	return goes(o)
 }
 
 // Finalized searches the cluster only for a workload whose account has been given some right, as no other can be a controller.
@@ -92,7 +113,7 @@ func (s surroundings) Finalized(workload inventory.Item) (items []inventory.Item
 	if !s.Usage.HasRights(s.ctx, workload) {
 		return nil
 	}
-	for _, held := range s.heldWhere("any", "", func(types.UID) bool { return true }) {
+	for _, held := range s.heldWhere("any", "", func(surroundings, *kube.Object) bool { return true }) {
 		if slices.ContainsFunc(held.Workloads, func(w v1alpha1.ObjectReference) bool { return w.UID == workload.Object.UID }) {
 			items = append(items, held.Item)
 		}

@@ -24,13 +24,15 @@ const deletesLast = time.Minute
 // referrer or an owner that goes in the same run does not count as one that stays.
 type deleteSet struct {
 	mu  sync.RWMutex
-	due map[types.UID]time.Time
+	due map[types.UID]dueTimes
 	// refused has the targets that stay for now, and may go at their next try. Two of them can be tried at once, so
 	// neither keeps a dependent of both.
 	refused sets.Set[types.UID]
 	// held has the target that takes along each object which a controller must finalize. revision counts those.
 	held     map[types.UID]types.UID
 	revision atomic.Int64
+	// partial is true while a standing rule cannot see some of its targets, for a cause that passes.
+	partial atomic.Bool
 	// along has, for a target that goes with another, that other.
 	along map[types.UID]v1alpha1.ObjectReference
 	// gone has a standing rule's deleted objects, oldest first.
@@ -39,10 +41,13 @@ type deleteSet struct {
 
 func newDeleteSet() *deleteSet {
 	return &deleteSet{
-		due: map[types.UID]time.Time{}, refused: sets.New[types.UID](),
+		due: map[types.UID]dueTimes{}, refused: sets.New[types.UID](),
 		held: map[types.UID]types.UID{}, along: map[types.UID]v1alpha1.ObjectReference{},
 	}
 }
+
+// dueTimes say when an object goes, and when it would without its notice.
+type dueTimes struct{ at, own time.Time }
 
 type goneObject struct {
 	uid types.UID
@@ -50,11 +55,13 @@ type goneObject struct {
 }
 
 // set records from when an object goes; Never takes it out.
-func (d *deleteSet) set(uid types.UID, due time.Time) {
+func (d *deleteSet) set(uid types.UID, due time.Time) { d.setTimes(uid, dueTimes{due, due}) }
+
+func (d *deleteSet) setTimes(uid types.UID, due dueTimes) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.refused.Delete(uid)
-	if due.Equal(Never) {
+	if due.at.Equal(Never) {
 		delete(d.due, uid)
 	} else {
 		d.due[uid] = due
@@ -86,15 +93,16 @@ func (d *deleteSet) has(uid types.UID) bool {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	due, found := d.due[uid]
-	return found && !due.After(time.Now())
+	return found && !due.at.After(time.Now())
 }
 
-// tries is also true of a refused target.
+// tries is also true of a refused target, and of one that waits only for its notice: notices end at different times, and a
+// controller must not go before its objects for that.
 func (d *deleteSet) tries(uid types.UID) bool {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	due, found := d.due[uid]
-	return (found && !due.After(time.Now())) || d.refused.Has(uid)
+	return (found && !due.own.After(time.Now())) || d.refused.Has(uid)
 }
 
 func (d *deleteSet) noteHeld(held []types.UID, target types.UID) {
@@ -111,12 +119,19 @@ func (d *deleteSet) noteHeld(held []types.UID, target types.UID) {
 	}
 }
 
-// takes reports whether the run tries to delete an object or, for one that is held, to take it along.
+// takes reports whether the run tries to delete an object or, for one that is held, to take it along. While not all
+// targets are known, any object may be one.
 func (d *deleteSet) takes(uid types.UID) bool {
 	d.mu.RLock()
 	target, along := d.held[uid]
 	d.mu.RUnlock()
-	return d.tries(uid) || (along && d.tries(target))
+	return d.partial.Load() || d.tries(uid) || (along && d.tries(target))
+}
+
+func (d *deleteSet) setPartial(partial bool) {
+	if d.partial.Swap(partial) != partial {
+		d.revision.Add(1)
+	}
 }
 
 // noteAlong is called before a write, since the garbage collector can be faster than its reply. It returns the targets
@@ -195,7 +210,7 @@ func (r *Run) noteDelete(o *object) {
 	case v1alpha1.OutcomeBlocked, v1alpha1.OutcomeProtected, v1alpha1.OutcomeSkipped:
 		r.deletes.stay(o.Object.UID, o.report)
 	case v1alpha1.OutcomeWaiting:
-		r.deletes.set(o.Object.UID, o.due)
+		r.deletes.setTimes(o.Object.UID, dueTimes{o.due, o.due.Add(-o.noticeAdds)})
 	default:
 		r.deletes.set(o.Object.UID, time.Time{})
 	}

@@ -34,7 +34,9 @@ func (w *worker) withNotice(s *action.Subject, d decision) (_ decision, given bo
 	}
 	now := w.Clock.Now()
 	schedule := w.Notices.Check(s.Object, d.due, now)
+	own := d.due
 	d.due, d.noticeAt = Later(d.due, schedule.At), schedule.GiveAt
+	d.noticeAdds = d.due.Sub(own)
 	if d.due.After(now) {
 		d.verdict = wait
 	}

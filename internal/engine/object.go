@@ -51,6 +51,8 @@ type finding struct {
 	due time.Time
 	// noticeAt is set if it is owed a notice, from then on.
 	noticeAt time.Time
+	// noticeAdds is how much later it is due because of its notice; as much as it can be, for one that was due at once.
+	noticeAdds time.Duration
 	// writes is true when that work changes the object or its contents.
 	writes bool
 }

@@ -36,6 +36,7 @@ type writers struct {
 
 	storing        sync.Mutex
 	pages, notices map[string]v1alpha1.RemovalRecord
+	enteredAt      map[types.UID]time.Time
 }
 
 // crash is the end of a process, with the status that it left.
@@ -60,6 +61,7 @@ func (s *storm) attachWriters(config *engine.Config) {
 		s.note("entered:", result.Target.Name, result.Outcome)
 		s.storing.Lock()
 		defer s.storing.Unlock()
+		s.enteredAt[result.Target.UID] = time.Now()
 		backlog.Add(history.Entry{Removal: ref, Run: "run", Standing: !s.once}.With(result, deletedAhead), true)
 	}
 	if s.givesNotice {
@@ -73,6 +75,7 @@ func (s *storm) startWriters(connect func(context.Context) (*kube.Client, error)
 	defer s.storing.Unlock()
 	if s.pages == nil {
 		s.pages, s.notices = map[string]v1alpha1.RemovalRecord{}, map[string]v1alpha1.RemovalRecord{}
+		s.enteredAt = map[types.UID]time.Time{}
 	}
 	dead, backlog, board := s.dead, &history.Backlog{}, notice.NewBoard(func(v1alpha1.ObjectReference) {})
 	s.process, s.backlog, s.board = dead, backlog, board
@@ -127,7 +130,7 @@ func (s *storm) checkHistory(done func(*item) bool) {
 		entered[o.UID] = e
 		written := slices.ContainsFunc(s.changes, func(w write) bool { return w.before.UID == o.UID })
 		// Where no clear reply came, work that is found done is taken for the removal's.
-		claimed := !e.Unconfirmed && e.DeletedAhead == 0 && !s.met(o, failed, timedOut, replyLost)
+		claimed := !e.Unconfirmed && e.DeletedAhead == 0 && !s.met(o, failed, timedOut, replyLost, slow)
 		s.Expect(written || !claimed).To(BeTrue(), "the history has a write that never landed: %+v", e)
 		if e.Outcome == v1alpha1.OutcomeDeleted {
 			s.Expect(s.cluster.now(o)).To(BeNil(), "the history has %+v", e)
@@ -153,12 +156,18 @@ func (s *storm) isEntered(o *item) bool {
 func (s *storm) crashMayLose(w write, done bool) bool {
 	return slices.ContainsFunc(s.crashes, func(c crash) bool {
 		delays := s.count(func(m mishap) bool {
-			return !m.at.Before(w.sent) && !m.at.After(c.at) && (m.fault == slow || m.name == w.before.Name || m.name == historyName)
+			if m.name == historyName { // The batch that failed goes first.
+				return w.sent.Sub(m.at) <= storeEvery && !m.at.After(c.at)
+			}
+			return !m.at.Before(w.sent) && !m.at.After(c.at) && (m.fault == slow || m.name == w.before.Name)
 		})
-		pending := s.once && done && c.stored.Summary != nil && int(c.stored.Summary.Matched) == len(c.stored.Results) &&
+		now := s.cluster.now(w.before)
+		stillWorkedOn := now == nil || (now.Labels["group"] != "" && now.Labels[v1alpha1.ProtectLabel] == "")
+		pending := s.once && done && stillWorkedOn && c.stored.Summary != nil && int(c.stored.Summary.Matched) == len(c.stored.Results) &&
 			slices.ContainsFunc(c.stored.Results, func(r v1alpha1.Result) bool {
 				return r.Target.UID == w.before.UID && engine.ClassOf(r.Outcome) == engine.Underway
 			})
-		return !c.at.Before(w.sent) && !pending && (delays > 0 || c.at.Sub(w.sent) <= storeEvery)
+		recent := c.at.Sub(engine.Later(w.sent, s.enteredAt[w.before.UID])) <= storeEvery
+		return !c.at.Before(w.sent) && !pending && (delays > 0 || recent)
 	})
 }

@@ -49,8 +49,8 @@ func (s *storm) checkNotice(w write) (isNotice bool) {
 	if !isTarget || slices.ContainsFunc(s.changes, func(earlier write) bool { return earlier.before.UID == o.UID }) {
 		return false
 	}
-	// A notice counts from the first try of its write.
-	whole := noticePeriod - s.delaySince(time.Time{}, func(m mishap) bool { return m.name == o.Name && m.fault == throttled })
+	// A notice counts from the first try of its write, which may also queue behind slow ones.
+	whole := noticePeriod - s.delaySince(time.Time{}, func(m mishap) bool { return m.name == o.Name || m.fault == slow })
 	if !slices.ContainsFunc(s.promises[o.UID], func(p promise) bool { return p.at.Sub(p.sent) >= whole && !p.at.After(w.sent) }) {
 		s.complain(o, "it was changed before a whole notice had run")
 	}

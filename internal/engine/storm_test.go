@@ -14,6 +14,7 @@ import (
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/types"
 
+	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/status"
 )
 
@@ -94,7 +95,7 @@ func (s *storm) begin(check func(write)) {
 	s.faultsLeft, s.tune = 15, s.attachWriters
 	s.cluster.script = func(r *http.Request) fault { return s.nextFault(r.Method, r.URL) }
 	s.cluster.onWrite = func(w write) {
-		s.note("landed:", w.method, w.before.Kind, w.before.Name, w.after.Annotations)
+		s.note("landed:", w.method, w.before.Kind, w.before.Name, w.after.Annotations[v1alpha1.DueAnnotation])
 		if s.checkNotice(w) {
 			return
 		}
@@ -164,8 +165,9 @@ func (s *storm) blow(disturb func()) {
 	s.faultsLeft = 0
 	s.mu.Unlock()
 	// One that is not done gets longer, as an object may have been postponed.
-	for still := 0; still < 9 && (still < 3 || !finished.MatchString(state)); still++ {
-		if next := s.after(30 * time.Second); s.dead.Load() {
+	for still, began := 0, time.Now(); still < 9 && (still < 3 || !finished.MatchString(state)); still++ {
+		s.Expect(time.Since(began)).To(BeNumerically("<", time.Hour), "it does not come to rest: %s", state)
+		if next := s.after(30 * time.Second); s.dead.Load() && !status.Closed(s.status()) {
 			s.restart()
 			still = -1
 		} else if next != state {
