@@ -169,7 +169,7 @@ func (r *reconciler) sync(ctx context.Context, state *runState, key types.Namesp
 	if run == nil {
 		return true, nil
 	}
-	snapshot := run.Snapshot()
+	snapshot := run.Uncommitted()
 	if snapshot == nil || snapshot.Generation != removal.GetGeneration() {
 		return false, nil
 	}
@@ -220,7 +220,7 @@ func (r *reconciler) Start(ctx context.Context) error {
 			state.mu.Lock()
 			defer state.mu.Unlock()
 			removal, err := r.read(context.WithoutCancel(ctx), state, key)
-			snapshot := run.Snapshot()
+			snapshot := run.Uncommitted()
 			if err == nil && state.run == run && snapshot != nil && snapshot.Generation == removal.GetGeneration() {
 				if !status.Closed(state.status) {
 					state.status, state.unstored = status.Render(removal, state.status, snapshot, r.engine.Clock.Now()), snapshot

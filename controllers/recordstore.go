@@ -68,9 +68,10 @@ func (s *recordStore) write(ctx context.Context, record *v1alpha1.RemovalRecord,
 // client cannot: decoding the echo of a page costs more than encoding the page.
 func (s *recordStore) send(ctx context.Context, record *v1alpha1.RemovalRecord, version string) (string, error) {
 	request := s.rest.Post()
-	record.ResourceVersion = version
+	record.ResourceVersion, record.ManagedFields = version, nil
 	if version != "" {
 		request = s.rest.Put().Name(record.Name)
+		record.ManagedFields = []metav1.ManagedFieldsEntry{{}} // The server then tracks none, which is a third of an update's cost.
 	}
 	var stored metav1.PartialObjectMetadata
 	err := request.Namespace(record.Namespace).Resource("removalrecords").Param("fieldManager", kube.FieldManager).

@@ -23,7 +23,7 @@ const (
 	// Writes that bring only new counts and results are spaced by progressEvery, and by more for a large plan, which
 	// each of them carries.
 	progressEvery    = time.Second
-	progressPerEntry = 700 * time.Microsecond
+	progressPerEntry = 2 * time.Millisecond
 	progressAtLeast  = 10 * time.Second
 	// storeTimeout also bounds the last write after SIGTERM.
 	storeTimeout = 15 * time.Second

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -156,18 +157,26 @@ func (r *rig) race(what string, n int, create func(*rig, metav1.ObjectMeta) erro
 	}
 }
 
+// compareBulk races the operator and others against the floor, at two sizes.
 func (r *rig) compareBulk(w workload, limit float64, others ...side) {
 	requests := 0
+	remove := func(namespace string, n int) time.Duration { return r.remove(w.removal(namespace, "bulk", selected), n) }
 	sides := append([]side{
 		{name: "the floor", work: func(namespace string, _ int) time.Duration { return r.floor(w, namespace) }},
 		{name: "the operator", limit: limit, work: func(namespace string, n int) time.Duration {
 			before := r.requests()
-			took := r.remove(w.removal(namespace, "bulk", selected), n)
+			took := remove(namespace, n)
 			requests = max(requests, r.requests()-before)
 			return took
 		}},
 	}, others...)
-	r.race(w.name, *size, w.create, sides...)
+	if *other != "" {
+		sides[1].prepare = func() { r.restartOperator() }
+		sides = append(sides, side{name: "the other operator", limit: limit, work: remove, prepare: func() { r.restartAs(*other) }})
+	}
+	for _, n := range []int{*size / 5, *size} {
+		r.race(w.name, n, w.create, slices.Clone(sides)...)
+	}
 	each := float64(requests) / float64(*size)
 	report("the operator's requests for each object", fmt.Sprintf("%.3f", each), "1.05", each <= 1.05)
 	reportMemory("the operator in those runs", r.peakMemory(), 128)

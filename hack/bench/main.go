@@ -15,7 +15,8 @@ import (
 var (
 	only   = flag.String("only", "", "run the groups whose name matches this regular expression")
 	rounds = flag.Int("rounds", 3, "how often each bulk run is made; the median counts")
-	size   = flag.Int("objects", 10000, "how many objects a bulk run has")
+	size   = flag.Int("objects", 10000, "how many objects a bulk run has; finalizers, deletes and keys also run a fifth of them")
+	other  = flag.String("other", "", "another build of the operator, which takes its turn in each bulk run")
 	delay  = flag.Duration("delay", 50*time.Millisecond, "what the group far adds to each request")
 	trace  = flag.Bool("trace", false, "have the group far print each command's requests and output")
 
@@ -29,7 +30,7 @@ var groups = []struct {
 }{
 	{"finalizers", (*rig).bulkFinalizers},
 	{"deletes", func(r *rig) { r.compareBulk(deletes, 1.2) }},
-	{"keys", func(r *rig) { r.compareBulk(keys, 1.25) }},
+	{"keys", func(r *rig) { r.compareBulk(keys, 1.15) }},
 	{"backup", (*rig).backupCost},
 	{"impact", (*rig).impactCost},
 	{"history", (*rig).historyCost},

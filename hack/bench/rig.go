@@ -50,11 +50,13 @@ func withRig(measure func(*rig)) {
 }
 
 // restartOperator gives a new process, whose peak memory is its own, and returns once that does work.
-func (r *rig) restartOperator(args ...string) {
+func (r *rig) restartOperator(args ...string) { r.restartAs("", args...) }
+
+func (r *rig) restartAs(program string, args ...string) {
 	if r.operator != nil {
 		check(r.operator.Terminate())
 	}
-	r.operator = must(r.StartOperator(localcluster.OperatorOptions{Args: args, Profiles: *profiles != ""}))
+	r.operator = must(r.StartOperator(localcluster.OperatorOptions{Binary: program, Args: args, Profiles: *profiles != ""}))
 	r.remove(finalizers.removal(r.namespace(), "warm-up", v1alpha1.Selection{Name: "absent"}), 0)
 }
 

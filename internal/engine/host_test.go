@@ -147,7 +147,7 @@ func (h *host) start() {
 	go func() {
 		defer close(ended)
 		for range news {
-			if snapshot := run.Snapshot(); !dead.Load() && !status.Closed(current) {
+			if snapshot := run.Uncommitted(); !dead.Load() && !status.Closed(current) {
 				current = status.Render(removal, current, snapshot, time.Now())
 				if h.store(slices.Collect(status.Records(removal, "Removal", current, snapshot)), current) {
 					run.Commit(snapshot)

@@ -59,8 +59,8 @@ type Config struct {
 	Notices *notice.Rule
 }
 
-// Run is one run of one removal. Snapshot, Commit and Recheck may be called at any time; the other methods only
-// while Execute is not running.
+// Run is one run of one removal. Snapshot, Uncommitted, Commit and Recheck may be called at any time; the other
+// methods only while Execute is not running.
 type Run struct {
 	// Previewed, if set, are the results of the preview that expectPlan approves.
 	Previewed []v1alpha1.Result
@@ -155,6 +155,7 @@ func (r *Run) Execute(ctx context.Context, config Config) {
 	var (
 		running  sync.WaitGroup
 		updates  = make(chan update)
+		jobs     = make(chan *job)
 		finished = make(chan *job, config.Concurrency)
 		busy     int
 		lastBusy time.Time
@@ -180,10 +181,11 @@ func (r *Run) Execute(ctx context.Context, config Config) {
 			}
 			j.worker = r.session.worker(now, busy == 0 && now.Sub(lastBusy) > Polling.Shortest/4)
 			busy++
-			running.Go(func() {
-				j.do(ctx)
-				finished <- j
-			})
+			select {
+			case jobs <- j:
+			default:
+				running.Go(func() { work(ctx, j, jobs, finished) })
+			}
 		}
 		if !r.publishAt.After(now) {
 			r.publish(now)
@@ -296,6 +298,7 @@ func (r *Run) receive(u update) {
 	}
 	if u.session != nil {
 		r.keeper = u.session.keeper
+		r.deletes.setPartial(u.failure != nil && u.failure.Reason == v1alpha1.ReasonAPIUnavailable)
 	}
 	if r.failure == nil {
 		r.failingSince = time.Time{}

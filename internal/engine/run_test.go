@@ -420,3 +420,15 @@ func TestAnEditThatTheStatusWouldNotShowMakesNoSnapshot(t *testing.T) {
 		h.Expect(h.after(time.Hour)).To(Equal("Ready Watching 1/0/0/0"))
 	})
 }
+
+func TestAPageThatWasCommittedIsNotOfferedAgain(t *testing.T) {
+	simulate(t, func(h *host) {
+		h.many(engine.PageSize+1, label)
+		h.cluster.script = func(r *http.Request) fault { return map[bool]fault{true: slow}[r.Method == http.MethodDelete] }
+		h.apply(&v1alpha1.ResourceRemoval{}, configMaps+", maxTargets: 1000")
+		h.after(time.Second)
+		h.Expect(h.allRecords()).To(HaveLen(2))
+		h.Expect(h.run.Snapshot().Pages).To(HaveLen(2))
+		h.Expect(h.run.Uncommitted()).To(And(HaveField("Pages", BeEmpty()), HaveField("AwaitsCommit", false)))
+	})
+}

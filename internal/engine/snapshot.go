@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -60,7 +61,21 @@ type Snapshot struct {
 	// AwaitsCommit is true when it has objects that are not synced until it is committed.
 	AwaitsCommit bool
 
-	serial int64
+	// lastAddedIn is the first snapshot that has all of these entries, and changedIn the first that has each page as it is.
+	serial, lastAddedIn int64
+	changedIn           []int64
+}
+
+// Uncommitted is Snapshot for a host that stores pages. It leaves out those that were committed after the snapshot was made.
+func (r *Run) Uncommitted() *Snapshot {
+	s, committed := r.Snapshot(), r.committed.Load()
+	if s == nil {
+		return nil
+	}
+	rest := *s
+	rest.Pages, rest.AwaitsCommit = maps.Clone(s.Pages), s.lastAddedIn > committed
+	maps.DeleteFunc(rest.Pages, func(page int, _ []v1alpha1.Result) bool { return s.changedIn[page] <= committed })
+	return &rest
 }
 
 // Trouble is a failure of the whole run, or the result of one object.
@@ -154,7 +169,10 @@ func (r *Run) describeObjects(s *Snapshot, now time.Time) {
 func (r *Run) describePlan(s *Snapshot, now time.Time) {
 	p, committed := r.plan, r.committed.Load()
 	s.Digest, s.Nothing, s.Entries, s.Pages = p.digest, p.nothing, len(p.entries), map[int][]v1alpha1.Result{}
-	s.AwaitsCommit = len(p.entries) > 0 && p.entries[len(p.entries)-1].recordedIn > committed
+	if len(p.entries) > 0 {
+		s.lastAddedIn = p.entries[len(p.entries)-1].recordedIn
+	}
+	s.AwaitsCommit, s.changedIn = s.lastAddedIn > committed, slices.Clone(p.changedIn)
 	for page, changedIn := range p.changedIn {
 		if changedIn > committed {
 			s.Pages[page] = pageOf(p.entries[page*PageSize:min((page+1)*PageSize, len(p.entries))], now)

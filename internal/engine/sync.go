@@ -22,6 +22,8 @@ const (
 	landsWithin = 5 * time.Second
 	// longestCooldown bounds the pause after a sync that took long because it listed every kind.
 	longestCooldown = 16 * time.Second
+	// linger is how long a goroutine waits for another job.
+	linger = 100 * time.Millisecond
 )
 
 // job is what one worker does at a time: it syncs one object or, if readOnly, reads many with one list.
@@ -61,6 +63,21 @@ type result struct {
 	wrote   bool
 	// saw is set if a container was looked into.
 	saw *look
+}
+
+// work does a job, and those that follow soon. A goroutine for each would spend a twentieth of a bulk run growing its stack.
+func work(ctx context.Context, j *job, next <-chan *job, finished chan<- *job) {
+	for {
+		j.do(ctx)
+		finished <- j
+		select {
+		case j = <-next:
+		case <-time.After(linger):
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 func (j *job) do(ctx context.Context) {
