@@ -102,6 +102,13 @@ func (m *replies) answerFor(account Account, r request, req *http.Request) (a *a
 	return a, true
 }
 
+// forget drops what is known of a request's object, whose reply has turned out to be broken or out of date.
+func (m *replies) forget(r request) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.byPath, r.objectPath())
+}
+
 func (r request) objectPath() string {
 	r.subresource = ""
 	return r.path()
@@ -111,10 +118,10 @@ func (r request) objectPath() string {
 func (m *replies) take(a *answer, r request, reply *http.Response) error {
 	m.mu.Lock()
 	most, failed := m.room/replyShare, reply.StatusCode >= http.StatusMultipleChoices
-	if failed && r.dryRun { // The object may have changed, and then its sender reads it again.
-		delete(m.byPath, r.objectPath())
-	}
 	m.mu.Unlock()
+	if failed && r.dryRun { // The object may have changed, and then its sender reads it again.
+		m.forget(r)
+	}
 	if failed && reply.StatusCode != http.StatusForbidden && reply.StatusCode != http.StatusNotFound {
 		return nil
 	}

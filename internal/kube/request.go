@@ -172,7 +172,9 @@ func (c *Client) sendOnce(ctx context.Context, r request, read func(*http.Respon
 	reply, err := c.open(sending, r)
 	if err == nil {
 		defer reply.Body.Close()
-		err = read(reply)
+		if err = read(reply); err != nil {
+			c.connector.replies.forget(r)
+		}
 	}
 	if err != nil && sending.Err() != nil && ctx.Err() == nil {
 		err = &url.Error{Err: fmt.Errorf("timed out after %s", c.connector.timeoutOf(r))}

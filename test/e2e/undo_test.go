@@ -139,6 +139,22 @@ var _ = Describe("A backup", func() {
 		Expect(Existing("v1", "ConfigMap", ns, "x0").Now().Object["data"]).To(HaveKeyWithValue("version", "1"))
 	})
 
+	It("is restored from the latest run, or from the one that --run names", func() {
+		first := ConfigMap(ns, "first")
+		r := RemoveResources(ns, "target: {%s, selector: {matchExpressions: [{key: none, operator: DoesNotExist}]}, "+
+			`where: "object.metadata.name in ['first', 'second']"}, backup: {}`, cm)
+		r.Ready("Completed")
+		earlier := Kubectl("get", "removalbackups", "-n", ns, "-o", "jsonpath={.items[0].removal.run}")
+		second := ConfigMap(ns, "second")
+		r.Edit("runID: again").Ready("Completed")
+
+		latest := restore(r, "--yes").Exits(0)
+		Expect(latest.Stdout + latest.Stderr).To(mention(earlier))
+		Expect([]bool{first.Exists(), second.Exists()}).To(Equal([]bool{false, true}))
+		restore(r, "--yes", "--run", earlier).Exits(0)
+		Expect(first.Exists()).To(BeTrue())
+	})
+
 	It("goes after its ttl, when its removal and its account are gone", func() {
 		ConfigMap(ns, "x")
 		Account(ns, "brief", `{apiGroups: [""], resources: [configmaps, secrets], verbs: [get, create, delete]}`)

@@ -81,7 +81,7 @@ func (a *applications) addStorage(owner Object) {
 
 // inspect holds each delete to what must come before it.
 func (a *applications) inspect(req request, noticeOf time.Duration, began time.Time) {
-	if req.Method != http.MethodDelete {
+	if req.Method != http.MethodDelete || req.isDryRun() {
 		return
 	}
 	name := path.Base(req.URL.Path)

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -45,6 +46,13 @@ const (
 type request struct {
 	*http.Request
 	watch, continues, write, status, impersonated bool
+}
+
+// isDryRun is for a DELETE, which says so in its body.
+func (r request) isDryRun() bool {
+	body, _ := io.ReadAll(r.Body) // A request that was cut off goes on as that.
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return bytes.Contains(body, []byte(`"dryRun"`))
 }
 
 // plan says what becomes of a request. The hook, if any, runs once the server has answered, before the reply is passed on.

@@ -67,7 +67,7 @@ var _ = Describe("stuck and why", func() {
 			return Create(namespace, `{apiVersion: %s/v1, kind: %s, metadata: {name: %s, %s}}`, group, kind, name, hold)
 		}
 		_, group := CRD("Pond")
-		custom(group, "Pond", names["orphans"], "north")
+		custom(group, "Pond", names["orphans"], "upper")
 		Secret(names["orphans"], "keys", "a").Patch(`{metadata: {finalizers: [test.example.com/keep]}}`)
 		ghost := ConfigMap(names["ghost"], "left", hold)
 
@@ -117,7 +117,7 @@ var _ = Describe("stuck and why", func() {
 		By("naming each cause")
 		causes, unseen := diagnosed("stuck", "-A", anyAge)
 		for name, cause := range map[string]string{
-			names["orphans"]: "Finalizer test.example.com/keep", "north": "Finalizer test.example.com/hold", "left": ghostCause,
+			names["orphans"]: "Finalizer test.example.com/keep", "upper": "Finalizer test.example.com/hold", "left": ghostCause,
 			names["webhook"]: "ValidatingWebhookConfiguration " + webhook.GetName(), "deleting": "ValidatingWebhookConfiguration " + webhook.GetName(),
 			names["conversion"]: "CustomResourceDefinition " + dials.GetName(), names["version"]: "CustomResourceDefinition " + looms.GetName(),
 			"tracked": "ValidatingAdmissionPolicy " + binding.GetName(), "front": "Finalizer service.kubernetes.io/load-balancer-cleanup",
