@@ -160,7 +160,9 @@ func (r *rig) race(what string, n int, create func(*rig, metav1.ObjectMeta) erro
 // compareBulk races the operator and others against the floor, at two sizes.
 func (r *rig) compareBulk(w workload, limit float64, others ...side) {
 	requests := 0
-	remove := func(namespace string, n int) time.Duration { return r.remove(w.removal(namespace, "bulk", selected), n) }
+	remove := func(namespace string, n int) time.Duration {
+		return r.remove(w.removal(namespace, "bulk", selected), n)
+	}
 	sides := append([]side{
 		{name: "the floor", work: func(namespace string, _ int) time.Duration { return r.floor(w, namespace) }},
 		{name: "the operator", limit: limit, work: func(namespace string, n int) time.Duration {

@@ -62,9 +62,10 @@ func (s *shop) part(kind string, fill func(*item), owners ...*item) []*item {
 				o.OwnerReferences = append(o.OwnerReferences, ref)
 			}
 		}
-		if kind == "Widget" {
+		switch kind {
+		case "Widget":
 			o.Finalizers = []string{cleanup}
-		} else if kind == claim {
+		case claim:
 			o.Spec.Volume = "disk-" + name
 		}
 		if fill != nil {
@@ -275,16 +276,16 @@ func (a *application) forgot(o *item) bool {
 }
 
 // check is told whether nothing stands in the removal's way.
-func (a *application) check(clear bool) {
+func (a *application) check(free bool) {
 	state := a.after(time.Second)
 	for _, o := range a.cluster.sorted() {
 		_, changed := a.changed[o.UID]
 		if a.ordered && o.Kind == "Widget" && !changed && !a.forgot(o) {
 			a.Expect(a.ended[o.UID]).To(BeFalse(), "Widget %s hangs, as its controller went first", o.Name)
 		}
-		a.Expect(clear && a.named[o.UID]).To(BeFalse(), "%s was named, and is still there: %s %s", o.Name, state, a.message())
+		a.Expect(free && a.named[o.UID]).To(BeFalse(), "%s was named, and is still there: %s %s", o.Name, state, a.message())
 	}
-	if clear {
+	if free {
 		a.Expect(state).To(MatchRegexp(`^Ready .*/0/0$`), a.message())
 	}
 	for _, result := range a.status().Results {

@@ -132,9 +132,10 @@ func (s *storm) checkHistory(done func(*item) bool) {
 		// Where no clear reply came, work that is found done is taken for the removal's.
 		claimed := !e.Unconfirmed && e.DeletedAhead == 0 && !s.met(o, failed, timedOut, replyLost, slow)
 		s.Expect(written || !claimed).To(BeTrue(), "the history has a write that never landed: %+v", e)
-		if e.Outcome == v1alpha1.OutcomeDeleted {
+		switch e.Outcome {
+		case v1alpha1.OutcomeDeleted:
 			s.Expect(s.cluster.now(o)).To(BeNil(), "the history has %+v", e)
-		} else if e.Outcome == v1alpha1.OutcomeRemoved {
+		case v1alpha1.OutcomeRemoved:
 			s.Expect(done(o)).To(BeTrue(), "the history has %+v", e)
 		}
 	}

@@ -20,7 +20,7 @@ func FuzzRead(f *testing.F) {
 		}
 		h := Read([]v1alpha1.RemovalRecord{{Format: v1alpha1.HistoryFormat, History: page}}, func(Entry) bool { return true })
 		if packed && len(content) > 0 {
-			NewWithT(t).Expect(len(h.Entries) > 0).NotTo(Equal(len(h.Unreadable) > 0))
+			NewWithT(t).Expect([]bool{len(h.Entries) > 0, len(h.Unreadable) > 0}).To(ConsistOf(true, false))
 		}
 	})
 }

@@ -60,7 +60,8 @@ func TestAReplyIsKeptOnlyWhileItCanStandForTheNext(t *testing.T) {
 			default:
 				reply, err := client.do(t.Context(), newRequest("get", Pods, key, Detail{}))
 				g.Expect(err != nil).To(Equal(name == "forbidden" || name == "absent" || name == "faulty"), "%s: %v", step, err)
-				g.Expect(string(reply.Bytes) == large).To(Equal(name == "large"), step)
+				isLarge := string(reply.Bytes) == large
+				g.Expect(isLarge).To(Equal(name == "large"), step)
 			}
 		}
 		g.Expect(sent).To(Equal(c.sent), c.name)

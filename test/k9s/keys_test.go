@@ -64,7 +64,7 @@ var _ = Describe("In k9s", func() {
 	It("both keys tell a custom resource from another kind of the same name", func() {
 		_, group := CRD("Secret")
 		custom := Create(ns, `{apiVersion: %s/v1, kind: Secret, metadata: {name: ledger}}`, group)
-		s := open("ledger", nil, "-n", ns, "-c", "secrets."+group)
+		s := open("ledger", nil, "-n", ns, "-c", group+"/v1/secrets")
 		Expect(s.press(why)).To(ContainSubstring("Secret %s/ledger has not been deleted", ns))
 		previews(s, custom, "Secret "+ns+"/ledger")
 	})
@@ -80,7 +80,7 @@ var _ = Describe("In k9s", func() {
 
 	// The manual states this limit.
 	It("the name 1 arrives as true, as k9s takes it for a boolean", func() {
-		ConfigMap(ns, "1", "labels: {pick: one}")
+		ConfigMap(ns, `"1"`, "labels: {pick: one}")
 		Expect(open(ns, nil, "-A", "-c", "configmaps pick=one").press(why)).To(ContainSubstring("ConfigMap %s/true does not exist", ns))
 	})
 
