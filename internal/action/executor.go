@@ -180,7 +180,7 @@ func (e *Executor) sendEdit(ctx context.Context, s *Subject, step Step) (*kube.O
 	if step.Replaces {
 		return e.replace(ctx, s, step)
 	}
-	return e.Client.Patch(ctx, *s.Resource, s.Object, step.Patch, detail, e.DryRun)
+	return e.Client.PatchStored(ctx, *s.Resource, s.Object, step.Patch, detail, e.DryRun)
 }
 
 // delete returns a report when the reply settles the matter. Otherwise the object is left to be looked for.

@@ -52,7 +52,7 @@ func (w *worker) giveNotice(ctx context.Context, s *action.Subject, d decision) 
 	}
 	warning, err := w.Notices.Give(ctx, *s.Resource, s.Object, d.due, now, func(at time.Time) (*kube.Object, error) {
 		patch := kube.GuardVersion(s.Object).SetDue(s.Object, at)
-		written, err := w.client.Patch(ctx, *s.Resource, s.Object, patch, w.executor.Detail(*s.Resource, s.Role), false)
+		written, err := w.client.PatchStored(ctx, *s.Resource, s.Object, patch, w.executor.Detail(*s.Resource, s.Role), false)
 		if err == nil {
 			s.Object = written
 		}

@@ -60,6 +60,8 @@ type Connector struct {
 	listWorked, listFailed atomic.Bool
 	// noAPIServices has the accounts that were lately refused the APIServices.
 	noAPIServices *cache.Expiring
+	// storedVersions has the Resource that each custom one is stored as.
+	storedVersions *cache.Expiring
 }
 
 // NewConnector prepares impersonated requests, of which concurrency may be active at once.
@@ -77,7 +79,7 @@ func NewConnector(config *rest.Config, concurrency int) (*Connector, error) {
 	limiter := fair.NewLimiter(concurrency)
 	return &Connector{
 		http: client, server: server, limiter: limiter, agent: config.UserAgent, timeout: requestTimeout,
-		noAPIServices: cache.NewExpiring(),
+		noAPIServices: cache.NewExpiring(), storedVersions: cache.NewExpiring(),
 	}, nil
 }
 

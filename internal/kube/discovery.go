@@ -21,6 +21,9 @@ import (
 
 const acceptDiscovery = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
+// storedVersionLasts is how long a kind's stored version is relied on.
+const storedVersionLasts = 30 * time.Second
+
 var (
 	// crdVerbs is the order in which the server lists the verbs of a custom resource. Other servers sort theirs.
 	crdVerbs = []string{"delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"}
@@ -189,6 +192,25 @@ func fetch[T any](ctx context.Context, c *Client, r request) (*T, error) {
 		return nil, err
 	}
 	return unmarshal[T](reply.Bytes)
+}
+
+// recentStoredVersion is StoredVersion for each write of a run.
+func (c *Client) recentStoredVersion(ctx context.Context, r Resource) (Resource, error) {
+	if r.Aggregated || BuiltInGroup(r.Group) {
+		return r, nil
+	}
+	known, _ := c.connector.storedVersions.Get(r)
+	if stored, ok := known.(Resource); ok {
+		return stored, nil
+	}
+	stored, err := c.StoredVersion(ctx, r)
+	if Failed(err, v1alpha1.ReasonUnknownKind) { // The write will tell what has become of the kind.
+		return r, nil
+	}
+	if err == nil {
+		c.connector.storedVersions.Set(r, stored, storedVersionLasts)
+	}
+	return stored, err
 }
 
 // StoredVersion returns a kind at the version that etcd holds or, if that is not served, as it was given. Discovery has

@@ -104,6 +104,23 @@ func (c *Client) Patch(ctx context.Context, r Resource, o *Object, patch Patch, 
 	return c.writeObject(ctx, req, encode(patch), d, dryRun)
 }
 
+// PatchStored is Patch through the version that etcd holds. Through another, a custom resource would lose every field that
+// the schema of that version lacks. Only its metadata may be patched, and the rest of the object is as it was read.
+func (c *Client) PatchStored(ctx context.Context, r Resource, o *Object, patch Patch, d Detail, dryRun bool) (*Object, error) {
+	stored, err := c.recentStoredVersion(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	if stored.Version == r.Version {
+		return c.Patch(ctx, r, o, patch, d, dryRun)
+	}
+	reply, err := c.Patch(ctx, stored, o, patch, Detail{Fields: d.Fields}, dryRun)
+	if err == nil {
+		reply.Body, reply.Verdict = o.Body, o.Verdict
+	}
+	return reply, err
+}
+
 // PatchAs sends a patch under another field manager, and returns the object with its body. An apply is forced.
 func (c *Client) PatchAs(ctx context.Context, manager string, r Resource, o *Object, how types.PatchType, patch []byte) (*Object, error) {
 	req := newRequest("patch", r, o.Key(), Whole)

@@ -61,6 +61,6 @@ func (b *Board) erase(ctx context.Context, client *kube.Client, e *entry) error 
 	if busy { // That notice may yet fail, and its time would then stand in the annotation for nobody.
 		return kube.ErrStale
 	}
-	_, err = client.Patch(ctx, kind, o, kube.GuardVersion(o).SetDue(o, left), kube.Detail{}, false)
+	_, err = client.PatchStored(ctx, kind, o, kube.GuardVersion(o).SetDue(o, left), kube.Detail{}, false)
 	return err
 }
