@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"regexp"
@@ -17,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -58,6 +61,10 @@ func (r *rig) restartAs(program string, args ...string) {
 	}
 	r.operator = must(r.StartOperator(localcluster.OperatorOptions{Binary: program, Args: args, Profiles: *profiles != ""}))
 	r.remove(finalizers.removal(r.namespace(), "warm-up", v1alpha1.Selection{Name: "absent"}), 0)
+	check(wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		conn, err := net.Dial("tcp", r.operator.MetricsAddress) // It listens once it has made its certificate.
+		return err == nil && conn.Close() == nil, nil
+	}))
 }
 
 func (r *rig) namespace() string {

@@ -14,9 +14,10 @@ import (
 const (
 	// firstSnapshotAfter is when a new run that is still looking for its objects says so.
 	firstSnapshotAfter = time.Second
-	// A snapshot follows a change after publishAfter, and a little later for each open object, since it visits all.
-	publishAfter   = 100 * time.Millisecond
-	publishPerOpen = 80 * time.Microsecond
+	// A snapshot follows a change after publishAfter, and a little later for each object that is open or on a page
+	// which is yet to be committed, since it visits all of those.
+	publishAfter     = 100 * time.Millisecond
+	publishPerObject = 80 * time.Microsecond
 )
 
 // State is how a run stands as a whole.
@@ -88,9 +89,14 @@ type Trouble struct {
 
 // touch notes that the last snapshot is out of date.
 func (r *Run) touch() {
-	if r.informed() {
-		r.publishAt = Sooner(r.publishAt, r.now().Add(publishAfter+time.Duration(len(r.open))*publishPerOpen))
+	if !r.informed() {
+		return
 	}
+	objects := len(r.open)
+	if last := r.Snapshot(); last != nil && last.serial > r.committed.Load() {
+		objects += min(len(last.Pages)*PageSize, last.Entries)
+	}
+	r.publishAt = Sooner(r.publishAt, r.now().Add(publishAfter+time.Duration(objects)*publishPerObject))
 }
 
 // publish makes a snapshot, and notes when time alone will outdate it.
