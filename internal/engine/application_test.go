@@ -202,7 +202,7 @@ func (a *application) disturb() {
 		a.cluster.mu.Lock()
 		defer a.cluster.mu.Unlock()
 		a.note("another writer's change bears on", o.Name)
-		a.changed[o.UID] = time.Now()
+		a.changed[o.UID], a.disturbed[o.UID] = time.Now(), true
 	}
 	switch how := a.roll(5); {
 	case a.calm || how == 0:

@@ -58,14 +58,14 @@ type schedule struct {
 	work string
 
 	// objects are those that the removal is for. It must not write to any other, nor to one that has become sacred.
-	objects           []*item
-	sacred, disturbed map[types.UID]bool
+	objects []*item
+	sacred  map[types.UID]bool
 	// emptied are the Secrets whose last key the removal took.
 	emptied map[types.UID]bool
 }
 
 func newSchedule(storm *storm, work string) *schedule {
-	s := &schedule{storm: storm, work: work, sacred: map[types.UID]bool{}, disturbed: map[types.UID]bool{}, emptied: map[types.UID]bool{}}
+	s := &schedule{storm: storm, work: work, sacred: map[types.UID]bool{}, emptied: map[types.UID]bool{}}
 	size := 3 + s.roll(10)
 	if s.roll(12) == 0 {
 		size += engine.MaxResults

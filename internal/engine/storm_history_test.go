@@ -162,9 +162,7 @@ func (s *storm) crashMayLose(w write, done bool) bool {
 			}
 			return !m.at.Before(w.sent) && !m.at.After(c.at) && (m.fault == slow || m.name == w.before.Name)
 		})
-		now := s.cluster.now(w.before)
-		stillWorkedOn := now == nil || (now.Labels["group"] != "" && now.Labels[v1alpha1.ProtectLabel] == "")
-		pending := s.once && done && stillWorkedOn && c.stored.Summary != nil && int(c.stored.Summary.Matched) == len(c.stored.Results) &&
+		pending := s.once && done && !s.disturbed[w.before.UID] && c.stored.Summary != nil && int(c.stored.Summary.Matched) == len(c.stored.Results) &&
 			slices.ContainsFunc(c.stored.Results, func(r v1alpha1.Result) bool {
 				return r.Target.UID == w.before.UID && engine.ClassOf(r.Outcome) == engine.Underway
 			})

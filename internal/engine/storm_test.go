@@ -37,6 +37,8 @@ type storm struct {
 	promises map[types.UID][]promise
 	// annotated are the objects whose annotation someone else has written.
 	annotated map[types.UID]bool
+	// disturbed are those that another writer may have taken out of the run. The cluster's lock guards it.
+	disturbed map[types.UID]bool
 }
 
 // mishap is a fault in a request, whose path ends in name.
@@ -51,7 +53,7 @@ var faultNames = []string{"none", "throttled", "failed", "denied", "timed out", 
 func newStorm(h *host, seed uint64) *storm {
 	s := &storm{
 		host: h, random: rand.New(rand.NewPCG(seed, 0)), once: seed%3 != 0,
-		promises: map[types.UID][]promise{}, annotated: map[types.UID]bool{},
+		promises: map[types.UID][]promise{}, annotated: map[types.UID]bool{}, disturbed: map[types.UID]bool{},
 	}
 	s.givesNotice = !s.once && s.roll(2) == 0
 	return s
