@@ -23,6 +23,7 @@ import (
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/hack/localcluster"
+	"excise.dev/excise/internal/status"
 )
 
 // shape is a way in which many objects hang together.
@@ -78,8 +79,11 @@ func (r *rig) costs(s shape, n int) (costs []expense) {
 	r.store(namespace, s, n, false)
 	costs = append(costs, r.costOf(namespace, fmt.Sprintf(`"ConfigMap": %d`, along), "delete", top, "--dry-run", "-o", "json"))
 	r.restartOperator()
-	costs = append(costs, expense{byOperator, []time.Duration{r.remove(preview, 1)}, r.peakMemory()})
-	if impact := r.impactOf(preview); impact.Total() != along {
+	took := timed(func() { r.awaitPreview(preview) })
+	costs = append(costs, expense{byOperator, []time.Duration{took}, r.peakMemory()})
+	if ready := status.Ready(&preview.Status); ready.Reason == string(v1alpha1.ReasonTooLarge) {
+		report(byOperator+", "+fmt.Sprintf(s.name, n), "refused: "+ready.Message, "a preview or a refusal", true)
+	} else if impact := preview.Status.Results[0].Impact; impact.Total() != along {
 		check(fmt.Errorf("the operator's preview counts %d objects, not %d", impact.Total(), along))
 	}
 	check(r.client.Delete(ctx, preview))
@@ -94,9 +98,14 @@ func (r *rig) costs(s shape, n int) (costs []expense) {
 		r.costOf(namespace, held[0], "stuck", "--older-than", "0s"))
 }
 
-func (r *rig) impactOf(removal *v1alpha1.ResourceRemoval) *v1alpha1.Impact {
-	check(r.client.Get(ctx, types.NamespacedName{Namespace: removal.Namespace, Name: removal.Name}, removal))
-	return removal.Status.Results[0].Impact
+// awaitPreview creates a removal, and reads it until it is Ready or too large.
+func (r *rig) awaitPreview(removal *v1alpha1.ResourceRemoval) {
+	check(r.client.Create(ctx, removal))
+	check(wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 2*time.Minute, true, func(context.Context) (bool, error) {
+		err := r.client.Get(ctx, types.NamespacedName{Namespace: removal.Namespace, Name: removal.Name}, removal)
+		ready := status.Ready(&removal.Status)
+		return ready.Status == metav1.ConditionTrue || ready.Reason == string(v1alpha1.ReasonTooLarge), err
+	}))
 }
 
 // costOf runs the plugin, which must print what is wanted.
