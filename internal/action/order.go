@@ -59,7 +59,7 @@ func (s surroundings) strips(finalizer string) bool {
 }
 
 // heldWhere returns the held objects of a namespace, or of all, that pass a test. It looks once for each name.
-func (s surroundings) heldWhere(name, namespace string, wanted func(surroundings, *kube.Object) bool) []impact.Held {
+func (s surroundings) heldWhere(name, namespace string, test func(surroundings) func(*kube.Object) bool) []impact.Held {
 	type found struct {
 		held []impact.Held
 		gaps []inventory.Gap
@@ -67,8 +67,9 @@ func (s surroundings) heldWhere(name, namespace string, wanted func(surroundings
 	all, err := inventory.Remember(s.Reader, name+" "+namespace, func() (all found, err error) {
 		own := s
 		own.Scene = s.Reader.Scene(s.ctx)
+		wanted := test(own)
 		for _, item := range own.WithFinalizers(namespace) {
-			if !wanted(own, item.Object) {
+			if !wanted(item.Object) {
 				continue
 			}
 			if held, ok := own.Held(item); ok {
@@ -88,9 +89,9 @@ func (s surroundings) PlannedHeld(namespace string) []impact.Held {
 	return s.heldWhere(fmt.Sprint("planned ", s.Plan.Revision()), namespace, surroundings.runTakes)
 }
 
-// runTakes reports whether the run deletes an object or takes it along. A standing rule judges its targets one by one, and
-// may not yet have noted what goes with each, so the owners are followed too.
-func (s surroundings) runTakes(o *kube.Object) bool {
+// runTakes returns a test of whether the run deletes an object or takes it along. A standing rule judges its targets one by
+// one, and may not yet have noted what goes with each, so the owners are followed too, each once for all objects.
+func (s surroundings) runTakes() func(*kube.Object) bool {
 	known := map[types.UID]bool{}
 	var goes func(o *kube.Object) bool
 	stays := func(ref metav1.OwnerReference) bool {
@@ -105,7 +106,11 @@ func (s surroundings) runTakes(o *kube.Object) bool {
 	goes = func(o *kube.Object) bool {
 		return s.Plan.Takes(o.UID) || (!s.orphans && len(o.Owners) > 0 && !slices.ContainsFunc(o.Owners, stays))
 	}
-	return goes(o)
+	return goes
+}
+
+func (surroundings) anyObject() func(*kube.Object) bool {
+	return func(*kube.Object) bool { return true }
 }
 
 // Finalized searches the cluster only for a workload whose account has been given some right, as no other can be a controller.
@@ -113,7 +118,7 @@ func (s surroundings) Finalized(workload inventory.Item) (items []inventory.Item
 	if !s.Usage.HasRights(s.ctx, workload) {
 		return nil
 	}
-	for _, held := range s.heldWhere("any", "", func(surroundings, *kube.Object) bool { return true }) {
+	for _, held := range s.heldWhere("any", "", surroundings.anyObject) {
 		if slices.ContainsFunc(held.Workloads, func(w v1alpha1.ObjectReference) bool { return w.UID == workload.Object.UID }) {
 			items = append(items, held.Item)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +14,7 @@ import (
 	"excise.dev/excise/internal/impact"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 	"excise.dev/excise/internal/usage"
 )
 
@@ -181,4 +183,41 @@ func (s surroundings) Cleanup(item inventory.Item, finalizer string) finalizers.
 		return cleanup
 	}
 	return finalizers.CleanupOf(*item.Resource, whole, finalizer)
+}
+
+// Contents also has what impact will ask about each kind read side by side. It asks one thing at a time, and the cluster
+// may be far away. The reader remembers the answers, and any failure.
+func (s surroundings) Contents(container inventory.Item) []inventory.Item {
+	type sort struct {
+		kind      *kube.Resource
+		finalized bool
+	}
+	contents := s.Scene.Contents(container)
+	samples := lists.Distinct(contents, func(item inventory.Item) sort { return sort{item.Resource, len(item.Object.Finalizers) > 0} })
+	var reading sync.WaitGroup
+	for _, item := range samples {
+		for _, ask := range []func(surroundings){
+			func(s surroundings) {
+				s.Users(impact.Node{Item: item, Inside: true}, func(types.UID) bool { return true })
+			},
+			func(s surroundings) { s.Bindings(item) },
+			func(s surroundings) { s.Protection(item) },
+			func(s surroundings) { s.Held(item) },
+			func(s surroundings) { s.Finalized(item) },
+			func(s surroundings) {
+				if item.Resource.Is(kube.Claims) {
+					s.Volume(item)
+				}
+			},
+		} {
+			reading.Go(func() {
+				own := s
+				own.Scene = s.Reader.Scene(s.ctx)
+				ask(own)
+				_, _ = own.Close()
+			})
+		}
+	}
+	reading.Wait()
+	return contents
 }

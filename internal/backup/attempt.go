@@ -34,8 +34,9 @@ type progress struct {
 	// finished is the uid that stood in a staged copy which was finished.
 	finished types.UID
 	// waits is true while there is more to do in the item's last turn.
-	waits    bool
-	unusable bool
+	waits bool
+	// unusable and absent are those of the item.
+	unusable, absent bool
 }
 
 func (p *progress) warnf(format string, args ...any) {
@@ -140,10 +141,14 @@ func (a *attempt) run(ctx context.Context) error {
 	if containerMissing && a.it.whole {
 		return a.create(ctx, false)
 	}
+	if done, err := a.createUnasked(ctx); done {
+		return err
+	}
 	live, err := parseReply(a.client.GetRaw(ctx, a.kind(), a.name()))
 	if err != nil && !errors.Is(err, kube.ErrNotFound) {
 		return err
 	}
+	a.absent = live == nil
 	if a.it.is(kube.Secrets) {
 		if live, err = a.finishReplacement(ctx, live); err != nil {
 			return err
@@ -165,6 +170,22 @@ func (a *attempt) run(ctx context.Context) error {
 	default:
 		return errors.New("it no longer exists, and the backup has only what was taken off it; " + laterFirst)
 	}
+}
+
+// createUnasked creates an object whose name the preview found free, without asking again: a create writes over nothing.
+// After a refusal the name is looked up after all. Storage always is, since a volume is written to before its claim is made.
+func (a *attempt) createUnasked(ctx context.Context) (done bool, err error) {
+	first := !a.dryRun && a.Action == "" && a.it.open == nil
+	if !first || !a.it.absent || a.it.result.Action != Create || a.it.is(kube.Claims) || a.it.is(kube.Volumes) {
+		return false, nil
+	}
+	before := *a.progress
+	err = a.create(ctx, true)
+	if err == nil || a.wrote || kube.FailureOf(err).Unsure {
+		return true, err
+	}
+	*a.progress, a.it.absent = before, false
+	return false, nil
 }
 
 // meet deals with the object that has the item's name now.

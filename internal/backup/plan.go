@@ -90,6 +90,8 @@ type item struct {
 	result Result
 	// unusable marks an object that is not there to stay, and so holds back its contents and whatever needs it.
 	unusable bool
+	// absent is true if its name was seen to be free.
+	absent bool
 	// open is set between its turn and its last.
 	open *progress
 }

@@ -175,7 +175,7 @@ func (p *pass) each(ctx context.Context, items []*item, due func(*item) bool) {
 	running.Wait()
 	for i, it := range items {
 		if end := ends[i]; end != nil {
-			it.result, it.unusable, it.open = end.Result, end.unusable, nil
+			it.result, it.unusable, it.absent, it.open = end.Result, end.unusable, end.absent, nil
 			if end.waits {
 				it.open = end
 			}

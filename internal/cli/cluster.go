@@ -10,12 +10,13 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
 	"excise.dev/excise/internal/words"
 )
 
 const (
-	// concurrency is the most requests that are active at once in one cluster.
+	// concurrency is how many objects a removal works on at once.
 	concurrency = 16
 	// requestVerbosity is the -v from which kubectl, too, logs requests.
 	requestVerbosity = 6
@@ -47,7 +48,7 @@ func (p *plugin) newCluster(config func() clientcmd.ClientConfig) *cluster {
 			config.Wrap(func(next http.RoundTripper) http.RoundTripper { return requestLogger{next, p.log} })
 		}
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return replyCounter{next, &p.replies} })
-		connector, err := kube.NewConnector(config, concurrency)
+		connector, err := kube.NewConnector(config, inventory.InteractiveLists)
 		if err != nil {
 			return nil, err
 		}

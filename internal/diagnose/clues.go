@@ -40,15 +40,13 @@ var (
 	// controllerWord and helperWord tell a project's controller from its other workloads by name.
 	controllerWord = regexp.MustCompile(`operator|controller|manager|provider`)
 	helperWord     = regexp.MustCompile(`webhook|admission|injector|cert-controller|dashboard|exporter|metrics|(^|-)ui($|-)`)
-	// scaffoldSuffix is what kubebuilder and Helm charts add to a program's name.
-	scaffoldSuffix = regexp.MustCompile(`(-controller|-manager|-operator|-leader|-election|-lock)+$`)
 	// scaffoldLease is a Lease of kubebuilder, which has only the domain that all of a company's operators share.
 	scaffoldLease = regexp.MustCompile(`^[0-9a-f]{8}\.(.+\..+)$`)
 )
 
-// programs are the field managers whose names say which program they are.
-func (q question) programs() []string {
-	return slices.DeleteFunc(slices.Clone(q.managers), func(m string) bool { return tool.MatchString(m) || anonymous.MatchString(m) })
+// isProgram reports whether a field manager's name says which program it is.
+func isProgram(manager string) bool {
+	return !tool.MatchString(manager) && !anonymous.MatchString(manager)
 }
 
 // isUnderDomain compares both ways, as a finalizer's domain can be longer than its API group.
@@ -67,21 +65,38 @@ func (q question) isKindsOwn() bool {
 		(len(q.entry.Kinds) > 0 && !pattern.OfKubernetes(q.kind.Group)))
 }
 
-// isNamed reports whether a name is that of the controller, as the catalog or a field manager has it.
+// isNamed reports whether a name is that of the controller, as the catalog or a field manager has it. It is asked of every
+// account and workload, so the expressions are left for a name that matches.
 func (q question) isNamed(name string) bool {
-	bare := scaffoldSuffix.ReplaceAllString(name, "")
-	return !helperWord.MatchString(name) && (q.entry.Controllers.Matches(name) || q.entry.Controllers.Matches(bare) ||
-		slices.ContainsFunc(q.programs(), func(program string) bool {
-			return name == program || strings.HasSuffix(name, "-"+program) ||
-				(strings.HasPrefix(name, program+"-") && scaffoldSuffix.ReplaceAllString(program, "") == bare)
-		}))
+	bare := withoutScaffold(name)
+	afterManager := func(m string) bool {
+		rest, starts := strings.CutPrefix(name, m)
+		stem, ends := strings.CutSuffix(name, m)
+		like := name == m || (ends && strings.HasSuffix(stem, "-")) || (starts && strings.HasPrefix(rest, "-") && withoutScaffold(m) == bare)
+		return like && isProgram(m)
+	}
+	known := q.entry.Controllers.Matches(name) || q.entry.Controllers.Matches(bare)
+	return (known || slices.ContainsFunc(q.managers, afterManager)) && !helperWord.MatchString(name)
 }
+
+// withoutScaffold takes off what kubebuilder and Helm charts add to a program's name.
+func withoutScaffold(name string) string {
+	if i := strings.LastIndexByte(name, '-'); i >= 0 && slices.Contains(scaffoldWords, name[i+1:]) {
+		return withoutScaffold(name[:i])
+	}
+	return name
+}
+
+var scaffoldWords = []string{"controller", "manager", "operator", "leader", "election", "lock"}
 
 // resembles reports whether a name has the first word of the finalizer's domain that is its project's own.
 func (q question) resembles(name string) bool {
-	labels := strings.Split(finalizers.Domain(q.finalizer), ".")
-	i := slices.IndexFunc(labels, func(label string) bool { return !strings.Contains(label, "finalizer") })
-	return len(q.entry.Controllers) == 0 && i >= 0 && strings.Contains("-"+name+"-", "-"+labels[i]+"-")
+	for label := range strings.SplitSeq(finalizers.Domain(q.finalizer), ".") {
+		if !strings.Contains(label, "finalizer") {
+			return len(q.entry.Controllers) == 0 && strings.Contains("-"+name+"-", "-"+label+"-")
+		}
+	}
+	return false
 }
 
 // owns reports whether a Lease is the controller's by its name alone.
@@ -142,7 +157,7 @@ func (q question) weigh(w workload, s surroundings) candidate {
 		}
 	}
 	holds := func(is func(lease) bool) bool {
-		return slices.ContainsFunc(s.leases, func(l lease) bool { return is(l) && l.isHeldBy(w.ref.Name) })
+		return slices.ContainsFunc(s.leases, func(l lease) bool { return l.isHeldBy(w.ref.Name) && is(l) })
 	}
 	helper := helperWord.MatchString(w.ref.Name)
 	namesKind := a.kindRole != ""
@@ -163,7 +178,7 @@ func (q question) weigh(w workload, s surroundings) candidate {
 	case c.certainty == certain, !a.updates:
 	case namesKind:
 		c.certainty = possible
-	case a.everything && !finalizers.IsKnownController(w.ref.Name), a.watches && !a.foreign() && len(q.programs()) == 0:
+	case a.everything && !finalizers.IsKnownController(w.ref.Name), a.watches && !a.foreign() && !slices.ContainsFunc(q.managers, isProgram):
 		c.certainty = able
 	}
 	return c

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"excise.dev/excise/internal/finalizers"
 	"excise.dev/excise/internal/kube"
 )
 
@@ -90,6 +91,6 @@ func TestWarningsAreThoseOfThisObjectSinceItsDeletion(t *testing.T) {
 }
 
 func TestAnywhereInSpec(t *testing.T) {
-	NewWithT(t).Expect(anywhereInSpec.In(asJSON(t, `{spec: {a: one, b: {c: [two, {d: three}], e: null}}, status: {f: four}}`))).
+	NewWithT(t).Expect(anywhereInSpec.In(finalizers.Decode(asJSON(t, `{spec: {a: one, b: {c: [two, {d: three}], e: null}}, status: {f: four}}`)))).
 		To(ConsistOf("one", "two", "three"))
 }

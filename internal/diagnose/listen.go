@@ -94,7 +94,8 @@ func (d *Diagnoser) masked(ctx context.Context, o *kube.Object, controllerNamesp
 	if len(complaints) == 0 {
 		return nil
 	}
-	namespaces := slices.Concat([]string{o.Namespace, controllerNamespace}, finalizers.Path(".spec..namespace").In(o.Body))
+	named := finalizers.Path(".spec..namespace").In(finalizers.Decode(o.Body))
+	namespaces := slices.Concat([]string{o.Namespace, controllerNamespace}, named)
 	namespaces = slices.DeleteFunc(namespaces, func(name string) bool { return len(validation.IsDNS1123Label(name)) > 0 })
 	slices.Sort(namespaces)
 	namespaces = slices.Compact(namespaces)

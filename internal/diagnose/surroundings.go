@@ -21,6 +21,7 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/inventory"
 	"excise.dev/excise/internal/kube"
+	"excise.dev/excise/internal/lists"
 )
 
 // surroundings are what was read to find a controller.
@@ -96,6 +97,7 @@ func (d *Diagnoser) clusterWide(ctx context.Context) surroundings {
 			const notOfNodes = "metadata.namespace!=" + corev1.NamespaceNodeLease
 			s.leases, errs[3] = inventory.CollectWhere(ctx, d.reader, kube.Leases, "", notOfNodes, leaseOf)
 		})
+		group.Go(func() { _, _ = d.webhooks(ctx) }) // They are asked for next.
 		found := d.reader.LookAt(ctx, slices.Collect(slices.Chunk(workloadKinds, 1)), inventory.Search{})
 		group.Wait()
 		s.names, s.rightsKnown = found.Items, errors.Join(err, errs[0], errs[1], errs[2]) == nil
@@ -131,24 +133,31 @@ func (d *Diagnoser) surroundings(ctx context.Context, q question) surroundings {
 		s.services = d.servicesOf(ctx, slices.DeleteFunc(all, func(w webhook) bool { return !q.concerns(w) }))
 	}
 	accounts := q.leads(s, namespaces)
-	for _, namespace := range slices.Sorted(maps.Keys(namespaces)) {
-		found, err := d.workloadsIn(ctx, namespace)
-		s.workloads = append(s.workloads, found...)
-		s.missed(err)
-	}
+	addWorkloads(ctx, &s, slices.Sorted(maps.Keys(namespaces)), d.workloadsIn)
 	for i, w := range s.workloads {
 		if q.weigh(w, s).certainty == certain {
 			s.workloads[i] = d.lookCloser(ctx, w)
 		}
 	}
-	for _, account := range accounts {
-		if !slices.ContainsFunc(s.workloads, func(w workload) bool { return w.account == account }) {
-			pods, err := d.podsAs(ctx, account)
-			s.workloads = append(s.workloads, pods...)
-			s.missed(err)
-		}
-	}
+	addWorkloads(ctx, &s, slices.DeleteFunc(accounts, func(account types.NamespacedName) bool {
+		return slices.ContainsFunc(s.workloads, func(w workload) bool { return w.account == account })
+	}), d.podsAs)
 	return s
+}
+
+// placesAtOnce is in how many namespaces, or for how many accounts, workloads are read side by side.
+const placesAtOnce = 4
+
+func addWorkloads[Place any](
+	ctx context.Context, s *surroundings, places []Place, read func(context.Context, Place) ([]workload, error),
+) {
+	for _, found := range lists.Parallel(placesAtOnce, places, func(place Place) surroundings {
+		workloads, err := read(ctx, place)
+		return surroundings{workloads: workloads, unseen: []error{err}}
+	}) {
+		s.workloads = append(s.workloads, found.workloads...)
+		s.missed(found.unseen...)
+	}
 }
 
 // leads returns the accounts that could be the controller's, and adds the namespaces in which it could run.

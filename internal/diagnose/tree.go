@@ -101,6 +101,14 @@ func (d *Diagnoser) explain(ctx context.Context, objects []inventory.Item, old f
 	}
 	tops := lists.Map(objects, nodeFor)
 	for len(level) > 0 && ctx.Err() == nil {
+		// The sweep has the whole of a chain of owners, so its links need not wait for each other's requests.
+		for i := 0; i < len(level) && d.swept != nil; i++ {
+			for _, item := range blocking(d.swept.Inventory, level[i].Object) {
+				if item.Object.Terminating() && item.Object.Namespace == level[i].Object.Namespace {
+					nodeFor(item)
+				}
+			}
+		}
 		current := level
 		level = nil
 		waits := lists.Parallel(investigations, current, func(n *Node) []prerequisite { return d.fill(ctx, n) })

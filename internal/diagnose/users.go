@@ -79,7 +79,8 @@ func (d *Diagnoser) followUsers(ctx context.Context, item inventory.Item, use fi
 		}
 		for _, user := range all {
 			switch {
-			case named == namedObjects || user.UID == item.Object.UID || !slices.Contains(use.Field.In(user.Body), item.Object.Name):
+			case named == namedObjects || user.UID == item.Object.UID,
+				!slices.Contains(use.Field.In(finalizers.Decode(user.Body)), item.Object.Name):
 				continue
 			case user.Terminating():
 				h.doomed = append(h.doomed, prerequisite{inventory.Item{Resource: &kind, Object: &user.Object}, roleUser})

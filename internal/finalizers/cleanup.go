@@ -51,31 +51,32 @@ func CleanupOf(r kube.Resource, o *kube.Object, finalizer string) Cleanup {
 	if entry.Project == "" {
 		entry = unknown
 	}
-	if ids := idsIn(o.Body, entry.IDs...); len(ids) > 0 {
+	body := Decode(o.Body)
+	if ids := idsIn(body, entry.IDs...); len(ids) > 0 {
 		found.What = cmp.Or(found.What, "the external resource") + " (" + words.List(ids) + ")"
 		found.Outside = found.Outside || found.Project == ""
 	}
-	found.KeptBy = keptBy(o.Body, entry.KeptIf)
+	found.KeptBy = keptBy(body, entry.KeptIf)
 	if found.Project == "" || found.Outside {
-		found.addBuiltIn(r, o)
+		found.addBuiltIn(r, o, body)
 	}
 	return found
 }
 
 // addBuiltIn names what the kinds of Kubernetes stand for outside the cluster, whoever's the finalizer is.
-func (c *Cleanup) addBuiltIn(r kube.Resource, o *kube.Object) {
+func (c *Cleanup) addBuiltIn(r kube.Resource, o *kube.Object, body Document) {
 	switch {
 	case r.Is(kube.Services), r.Is(kube.Ingresses):
-		addresses := idsIn(o.Body, ".status.loadBalancer.ingress[*].hostname", ".status.loadBalancer.ingress[*].ip")
+		addresses := idsIn(body, ".status.loadBalancer.ingress[*].hostname", ".status.loadBalancer.ingress[*].ip")
 		if len(addresses) > 0 {
 			c.What, c.Outside = "the load balancer at "+words.List(addresses), true
-		} else if slices.Contains(Path(".spec.type").In(o.Body), string(corev1.ServiceTypeLoadBalancer)) {
+		} else if slices.Contains(Path(".spec.type").In(body), string(corev1.ServiceTypeLoadBalancer)) {
 			c.What, c.Outside = "a load balancer (though the Service shows no address)", true
 		}
 	case r.Is(kube.Volumes):
 		if volume, err := kube.BodyAs[corev1.PersistentVolume](o); err == nil {
 			c.What, c.Outside = storageOf(volume.Spec.PersistentVolumeSource), true
-			c.KeptBy = keptBy(o.Body, map[Path]string{".spec.persistentVolumeReclaimPolicy": "Retain"})
+			c.KeptBy = keptBy(body, map[Path]string{".spec.persistentVolumeReclaimPolicy": "Retain"})
 		}
 	}
 }
@@ -120,7 +121,7 @@ func LeftBehind(r kube.Resource, o *kube.Object, finalizers []string) []string {
 	return left
 }
 
-func idsIn(body []byte, paths ...Path) []string {
+func idsIn(body Document, paths ...Path) []string {
 	var ids []string
 	for _, path := range paths {
 		for _, id := range path.In(body) {
@@ -130,7 +131,7 @@ func idsIn(body []byte, paths ...Path) []string {
 	return slices.Compact(ids)
 }
 
-func keptBy(body []byte, settings map[Path]string) string {
+func keptBy(body Document, settings map[Path]string) string {
 	for _, path := range slices.Sorted(maps.Keys(settings)) {
 		for _, value := range path.In(body) {
 			if slices.Contains(strings.Split(settings[path], "|"), value) {

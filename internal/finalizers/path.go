@@ -19,11 +19,21 @@ func (p Path) compile() (*jsonpath.JSONPath, error) {
 	return path, nil
 }
 
-// In returns the strings, numbers and booleans that a JSON object has at this path.
-func (p Path) In(body []byte) []string {
-	var object map[string]any
+// Document is an object of any kind, decoded once for all the paths that are looked up in it.
+type Document map[string]any
+
+// Decode returns nil for what is not a JSON object.
+func Decode(body []byte) (object Document) {
+	if json.Unmarshal(body, &object) != nil {
+		return nil
+	}
+	return object
+}
+
+// In returns the strings, numbers and booleans that an object has at this path.
+func (p Path) In(object Document) []string {
 	path, err := p.compile()
-	if err != nil || json.Unmarshal(body, &object) != nil {
+	if err != nil {
 		return nil
 	}
 	results, _ := path.FindResults(object) // An object of another shape does not have the field.

@@ -5,6 +5,7 @@ package inventory
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -32,8 +33,12 @@ func (i Item) Blocker(message string) v1alpha1.Blocker {
 
 // Compare orders items by group, kind, namespace and name.
 func Compare(a, b Item) int {
-	return cmp.Or(cmp.Compare(a.Resource.Group, b.Resource.Group), cmp.Compare(a.Resource.Kind, b.Resource.Kind),
-		cmp.Compare(a.Object.Namespace, b.Object.Namespace), cmp.Compare(a.Object.Name, b.Object.Name))
+	if a.Resource != b.Resource {
+		if order := cmp.Or(strings.Compare(a.Resource.Group, b.Resource.Group), strings.Compare(a.Resource.Kind, b.Resource.Kind)); order != 0 {
+			return order
+		}
+	}
+	return cmp.Or(strings.Compare(a.Object.Namespace, b.Object.Namespace), strings.Compare(a.Object.Name, b.Object.Name))
 }
 
 // Inventory is what one look found. Without gaps it is complete. It is never modified.

@@ -26,8 +26,8 @@ const (
 	deadLasts = 30 * time.Second
 	// idleAfter is when a mirror that nobody asks ends its watches and gives back its memory.
 	idleAfter = 20 * time.Second
-	// indexBytes is what a mirror takes for each object, besides the object.
-	indexBytes = 200
+	// indexBytes is what a mirror takes for each object, besides the object, with the garbage that listing it leaves.
+	indexBytes = 320
 )
 
 // depth says which objects a mirror keeps.
@@ -55,6 +55,8 @@ type scope struct {
 // on, by watching it. Only metadata is read.
 type mirror struct {
 	scope
+	// whole are the namespaces of which it keeps every object, whatever its depth.
+	whole  sets.Set[string]
 	memory *budget.Holding
 	// refreshing is a lock that is held while kinds are listed.
 	refreshing chan struct{}
@@ -118,7 +120,7 @@ func (m *mirror) parentsOf(item Item) (keys []types.UID) {
 	if m.depth >= keepHeld && slices.ContainsFunc(o.Finalizers, func(name string) bool { return !finalizers.OfKubernetes(name) }) {
 		keys = append(keys, heldKey)
 	}
-	if m.depth == keepAll {
+	if m.depth == keepAll || m.whole.Has(o.Namespace) {
 		keys = append(keys, nameKey(kube.Namespaces.Kind, "", o.Namespace))
 	}
 	return keys

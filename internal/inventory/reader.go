@@ -34,7 +34,7 @@ func (v *View) NewReader(client *kube.Client) *Reader {
 
 // NewInteractive returns a reader for a person, who asks once and waits for the answer.
 func NewInteractive(client *kube.Client) *Reader {
-	return &Reader{Client: client, lists: interactiveLists, patience: 10 * time.Second, memory: new(budget.Holding)}
+	return &Reader{Client: client, lists: InteractiveLists, patience: 10 * time.Second, memory: new(budget.Holding)}
 }
 
 // Close gives back the memory of all that was read.

@@ -127,17 +127,20 @@ func (s *Scene) mirror(namespace string, d depth, only string) (*mirror, []Gap) 
 
 // covering returns the mirrors that have the objects of a namespace or, given none, of the cluster.
 func (s *Scene) covering(namespace string, d depth) []*mirror {
-	view := s.reader.view
-	if view.ExpectInside() {
+	view, account := s.reader.view, s.reader.Client.Account()
+	if view.looksInto() {
 		d = keepAll // One look serves for the dependents too.
 	}
-	alone := !view.wide.Load() || (d == keepAll && !view.ExpectInside()) || s.reader.Client.Account().ConfinedTo != ""
+	alone, everywhere := !view.wide.Load() || (d == keepAll && !view.looksInto()) || account.ConfinedTo != "", d
+	if (d == keepAll || d == view.depth) && account.ConfinedTo == "" && view.keepsWhole(account, namespace) {
+		alone, everywhere, d = false, view.depth, keepAll
+	}
 	if namespace != "" && alone {
 		m, gaps := s.mirror(namespace, d, "")
 		s.Miss(gaps...)
 		return []*mirror{m}
 	}
-	all, gaps := s.mirror("", d, "")
+	all, gaps := s.mirror("", everywhere, "")
 	if namespace == "" {
 		for _, gap := range gaps {
 			gap.Elsewhere = true
@@ -198,7 +201,9 @@ func (s *Scene) isOpen(namespace string, d depth) bool {
 func (s *Scene) Contents(container Item) []Item {
 	name := container.Object.Name
 	if container.Resource.IsNamespace() {
-		s.reader.view.ExpectInside(name)
+		if view := s.reader.view; !view.keepsWhole(s.reader.Client.Account(), name) {
+			view.looksInto(name)
+		}
 		return under(s.covering(name, keepAll), nameKey(kube.Namespaces.Kind, "", name))
 	}
 	m, gaps := s.mirror("", keepAll, name)

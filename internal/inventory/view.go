@@ -15,8 +15,10 @@ import (
 const (
 	// fewNamespaces is how many namespaces a run looks into one by one. For more, it looks at all of them together.
 	fewNamespaces = 3
-	// The operator lists fewer kinds at once than a person, since its runs share the server and the memory.
-	sharedLists, interactiveLists = 8, 16
+	// InteractiveLists is how many kinds are listed at once for a person. Most lists are empty, so they take a round trip and little else.
+	InteractiveLists = 32
+	// sharedLists is that for the operator, whose runs share the server and the memory.
+	sharedLists = 8
 )
 
 // Mirrors are shared by the runs of one account, and never between accounts.
@@ -39,7 +41,7 @@ func NewMirrors(memory *budget.Budget) *Mirrors {
 
 // NewInteractiveMirrors returns mirrors for a person's runs. A preview writes nothing, so one look serves for all of it.
 func NewInteractiveMirrors(preview bool) *Mirrors {
-	return &Mirrors{lists: interactiveLists, still: preview, all: map[scope]*mirror{}}
+	return &Mirrors{lists: InteractiveLists, still: preview, all: map[scope]*mirror{}}
 }
 
 // View is the one look that serves a whole run. It is current whenever a Scene is taken from it.
@@ -52,15 +54,16 @@ type View struct {
 	wide, follow atomic.Bool
 
 	// These are guarded by the lock of mirrors.
-	held       map[scope]*mirror
-	namespaces sets.Set[string]
+	held map[scope]*mirror
+	// planned are the namespaces that the run was known to look into before its first look, and others the first few besides.
+	planned, others sets.Set[string]
 }
 
 // Open returns a view, which sends no request until it is asked. With held it also knows what has a finalizer.
 func (m *Mirrors) Open(held bool) *View {
 	v := &View{
 		mirrors: m, rights: newRights(&m.limited), opened: time.Now(), depth: keepDependents,
-		held: map[scope]*mirror{}, namespaces: sets.New[string](),
+		held: map[scope]*mirror{}, others: sets.New[string](),
 	}
 	if m.still { // Another run's look is as good.
 		v.opened = time.Time{}
@@ -77,14 +80,39 @@ func (v *View) Widen() { v.wide.Store(true) }
 // Follow says that the run will ask for a long time.
 func (v *View) Follow() { v.follow.Store(!v.mirrors.still) }
 
-// ExpectInside says which namespaces the run will look into.
-func (v *View) ExpectInside(namespaces ...string) (many bool) {
+// ExpectInside says which namespaces the run will look into, so that its look at the cluster can keep their contents.
+func (v *View) ExpectInside(namespaces sets.Set[string]) {
 	v.mirrors.mu.Lock()
 	defer v.mirrors.mu.Unlock()
-	if len(v.namespaces) <= fewNamespaces {
-		v.namespaces.Insert(namespaces...)
+	v.planned = namespaces
+}
+
+// looksInto notes namespaces that the look at the cluster has not kept, and reports whether there have been many.
+func (v *View) looksInto(namespaces ...string) (many bool) {
+	v.mirrors.mu.Lock()
+	defer v.mirrors.mu.Unlock()
+	if len(v.others) <= fewNamespaces {
+		v.others.Insert(namespaces...)
 	}
-	return len(v.namespaces) > fewNamespaces
+	return len(v.others) > fewNamespaces
+}
+
+// keepsWhole reports whether the look at the cluster has all the objects of a namespace that the run planned to look into.
+// It has not if another run began that look.
+func (v *View) keepsWhole(account kube.Account, namespace string) bool {
+	v.mirrors.mu.Lock()
+	planned := v.planned
+	v.mirrors.mu.Unlock()
+	if !planned.Has(namespace) {
+		return false
+	}
+	if v.mirror(scope{account: account, depth: v.depth}).whole.Has(namespace) {
+		return true
+	}
+	if !v.looksInto() {
+		v.looksInto(planned.UnsortedList()...)
+	}
+	return false
 }
 
 // Close ends the mirrors that no other run holds.
@@ -109,6 +137,9 @@ func (v *View) mirror(s scope) *mirror {
 	if v.held[s] == nil {
 		if v.mirrors.all[s] == nil {
 			v.mirrors.all[s] = newMirror(s, v.mirrors.memory.Open(s.account.Tenant()))
+			if s == (scope{account: s.account, depth: v.depth}) {
+				v.mirrors.all[s].whole = v.planned
+			}
 		}
 		v.held[s] = v.mirrors.all[s]
 		v.held[s].views++

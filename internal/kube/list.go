@@ -7,12 +7,19 @@ import (
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 const (
-	// pageItems is the most objects that are asked for at once, and pageBytes about the most that is held of them.
+	// pageItems is how many objects are asked for at once, and pageBytes about the most that is held of them.
 	pageItems = 500
 	pageBytes = 4 << 20
+	// fullPageItems is the first page of objects that may be large.
+	fullPageItems = 100
+	// For each page the server walks all that is left of a list, so pages of one size would cost it the square of the length.
+	// A page of a long list is therefore one part in pageShare of it, up to mostPageItems.
+	pageShare     = 16
+	mostPageItems = 5000
 	// maxPageBytes is for a server that ignores the limit.
 	maxPageBytes = 64 << 20
 )
@@ -64,6 +71,8 @@ type pager struct {
 	query  Query
 	limit  int
 	last   metav1.ListMeta
+	// read counts the objects so far.
+	read int
 }
 
 func (p *pager) nextObjects(ctx context.Context) ([]*Object, error) {
@@ -101,14 +110,19 @@ func (p *pager) next(ctx context.Context) ([]Encoded, error) {
 			return nil, err
 		}
 		p.client.connector.listWorked.Store(true)
-		switch {
-		case got.cut:
+		if got.cut {
 			p.limit = max(1, len(got.items)*3/4)
 			continue
-		case got.bytes < pageBytes/3:
-			p.limit = min(2*p.limit, pageItems)
 		}
-		p.last = got.ListMeta
+		p.last, p.read = got.ListMeta, p.read+len(got.items)
+		p.grow(got.bytes)
 		return got.items, nil
 	}
+}
+
+// grow raises the limit after a page that had room for more.
+func (p *pager) grow(bytes int) {
+	length := p.read + int(min(ptr.Deref(p.last.RemainingItemCount, 0), pageShare*mostPageItems))
+	factor := min(max(1, pageBytes*2/3/max(bytes, 1)), pageItems/fullPageItems)
+	p.limit = min(factor*p.limit, max(pageItems, length/pageShare), mostPageItems)
 }

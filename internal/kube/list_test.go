@@ -26,7 +26,7 @@ func inProtobuf(list *metav1.PartialObjectMetadataList) string {
 func inJSON(list *metav1.PartialObjectMetadataList) string {
 	items, err := json.Marshal(list.Items)
 	Expect(err).NotTo(HaveOccurred())
-	return fmt.Sprintf(`{"kind":"List","items":%s,"metadata":{"continue":%q}}`, items, list.Continue)
+	return fmt.Sprintf(`{"kind":"List","items":%s,"metadata":%s}`, items, encode(list.ListMeta))
 }
 
 var _ = DescribeTableSubtree("A list", func(contentType string, encode func(*metav1.PartialObjectMetadataList) string) {
@@ -39,7 +39,7 @@ var _ = DescribeTableSubtree("A list", func(contentType string, encode func(*met
 			if limits = append(limits, limit); honoursLimit && from+limit < to {
 				to, next = from+limit, strconv.Itoa(from+limit)
 			}
-			reply := &metav1.PartialObjectMetadataList{ListMeta: metav1.ListMeta{Continue: next}}
+			reply := &metav1.PartialObjectMetadataList{ListMeta: metav1.ListMeta{Continue: next, RemainingItemCount: new(int64(len(sizes) - to))}}
 			for i := from; i < to; i++ {
 				reply.Items = append(reply.Items, metav1.PartialObjectMetadata{
 					ObjectMeta: metav1.ObjectMeta{Name: strconv.Itoa(i), Annotations: map[string]string{"a": strings.Repeat("x", sizes[i])}},
@@ -68,7 +68,13 @@ var _ = DescribeTableSubtree("A list", func(contentType string, encode func(*met
 		names, limits, err := list(sizes, true, whole)
 		Expect(names, err).To(HaveLen(len(sizes)))
 		Expect(names[len(sizes)-1]).To(Equal("59"))
-		Expect(limits).To(Equal([]int{500, 3, 3, 3, 3, 3, 6, 12, 24, 48}))
+		Expect(limits).To(Equal([]int{500, 3, 3, 3, 3, 3, 15, 75}))
+	})
+
+	It("that is long is read in about sixteen pages, since each costs the server all that is left", func() {
+		names, limits, err := list(make([]int, 16_000), true, whole)
+		Expect(names, err).To(HaveLen(16_000))
+		Expect(limits).To(And(HaveLen(17), HaveEach(BeElementOf(500, 1000))))
 	})
 
 	It("is read whole from a server that ignores the limit", func() {

@@ -41,7 +41,7 @@ func (q Query) firstPage() int {
 	if q.Limit > 0 {
 		return q.Limit
 	} else if q.Detail.Full || q.Resource.Is(Secrets) {
-		return pageItems / 5
+		return fullPageItems
 	}
 	return pageItems
 }
