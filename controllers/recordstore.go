@@ -75,6 +75,7 @@ func (s *recordStore) send(ctx context.Context, record *v1alpha1.RemovalRecord, 
 	}
 	var stored metav1.PartialObjectMetadata
 	err := request.Namespace(record.Namespace).Resource("removalrecords").Param("fieldManager", kube.FieldManager).
+		Param("fieldValidation", metav1.FieldValidationIgnore).
 		SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Body(record).Do(ctx).Into(&stored)
 	return stored.ResourceVersion, err
 }

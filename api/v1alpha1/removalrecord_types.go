@@ -9,8 +9,11 @@ import (
 // RemovalUIDLabel is on each RemovalRecord, with the uid of its removal.
 const RemovalUIDLabel = "cleanup.excise.dev/removal-uid"
 
-// RecordFormat is the format of the pages of results that this release writes.
-const RecordFormat = 1
+// The formats of a page of results: with Results, and with Queued.
+const (
+	RecordFormat       = 1
+	QueuedRecordFormat = 2
+)
 
 // RemovalRecord is one page of what the operator keeps outside a status: the results of a Once run that has more
 // than its status holds, which go with their removal; a namespace's history; or a rule's notices. Only the operator
@@ -32,13 +35,24 @@ type RemovalRecord struct {
 	// +kubebuilder:validation:Minimum=0
 	Page int32 `json:"page"`
 
-	// results says what became of up to 500 objects, in the form of a removal's status.results. An object is entered
-	// before it is written to. The list has no schema, since checking one would cost the API server more than half of
-	// what it takes to change the objects.
+	// results says what became of up to 500 objects, in the form of a removal's status.results, less the impact. An
+	// object is entered before it is written to. The list has no schema, since checking one would cost the API server more
+	// than half of what it takes to change the objects.
 	// +optional
 	// +kubebuilder:validation:Schemaless
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Results RecordedResults `json:"results,omitempty"`
+
+	// impacts has the impact of each of the results, as a JSON list in gzip. kubectl excise show joins them.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1500000
+	Impacts []byte `json:"impacts,omitempty"`
+
+	// queued takes the place of results, as their JSON in gzip, while all of the page's objects are about to have their turn.
+	// That is only in a run of several pages which is under way and has no maxPerMinute. The page then has format 2.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1500000
+	Queued []byte `json:"queued,omitempty"`
 
 	// history makes this a page of the namespace's history, which kubectl excise history prints.
 	// +optional

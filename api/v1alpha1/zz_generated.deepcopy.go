@@ -724,6 +724,16 @@ func (in *RemovalRecord) DeepCopyInto(out *RemovalRecord) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	if in.Impacts != nil {
+		in, out := &in.Impacts, &out.Impacts
+		*out = make([]byte, len(*in))
+		copy(*out, *in)
+	}
+	if in.Queued != nil {
+		in, out := &in.Queued, &out.Queued
+		*out = make([]byte, len(*in))
+		copy(*out, *in)
+	}
 	if in.History != nil {
 		in, out := &in.History, &out.History
 		*out = new(HistoryPage)

@@ -20,6 +20,8 @@ type workload struct {
 	create         func(r *rig, meta metav1.ObjectMeta) error
 	write          func(metadata.ResourceInterface, *metav1.PartialObjectMetadata) error
 	removal        func(namespace, name string, which v1alpha1.Selection) v1alpha1.Removal
+	// result is the least that is recorded of each object.
+	result v1alpha1.Result
 }
 
 var (
@@ -46,7 +48,7 @@ func (r *rig) createHeld(meta metav1.ObjectMeta) error {
 }
 
 var finalizers = workload{
-	name: "finalizers", resource: "configmaps",
+	name: "finalizers", resource: "configmaps", result: v1alpha1.Result{Outcome: v1alpha1.OutcomeDeleted, Removed: held},
 	create: func(r *rig, meta metav1.ObjectMeta) error {
 		if err := r.createHeld(meta); err != nil {
 			return err
@@ -67,6 +69,9 @@ func finalizerRemoval(namespace, name string, which v1alpha1.Selection) *v1alpha
 
 var deletes = workload{
 	name: "deletes", resource: "configmaps",
+	result: v1alpha1.Result{
+		Outcome: v1alpha1.OutcomeDeleted, Deletion: &v1alpha1.Deletion{Response: v1alpha1.ResponseStatus, Outcome: v1alpha1.OutcomeDeleted},
+	},
 	create: func(r *rig, meta metav1.ObjectMeta) error {
 		return r.client.Create(ctx, &corev1.ConfigMap{ObjectMeta: meta})
 	},
@@ -82,7 +87,7 @@ var deletes = workload{
 }
 
 var keys = workload{
-	name: "key removals", resource: "secrets",
+	name: "key removals", resource: "secrets", result: v1alpha1.Result{Outcome: v1alpha1.OutcomeRemoved, Removed: []string{"old"}},
 	create: secretOf(64),
 	write:  guardedPatch(`{"op":"remove","path":"/data/old"}`),
 	removal: func(namespace, name string, which v1alpha1.Selection) v1alpha1.Removal {
@@ -106,7 +111,7 @@ func (r *rig) fill(n int, create func(*rig, metav1.ObjectMeta) error) string {
 	each(n, func(i int) error {
 		return create(r, metav1.ObjectMeta{Namespace: namespace, Name: objectName(i), Labels: map[string]string{"bench": "yes"}})
 	})
-	time.Sleep(time.Second) // The controller manager catches up.
+	r.awaitQuiet()
 	return namespace
 }
 
@@ -114,15 +119,18 @@ func (r *rig) fill(n int, create func(*rig, metav1.ObjectMeta) error) string {
 func (r *rig) floor(w workload, namespace string) time.Duration {
 	return timed(func() {
 		client := r.metadata.Resource(corev1.SchemeGroupVersion.WithResource(w.resource)).Namespace(namespace)
-		var all []metav1.PartialObjectMetadata
-		for options := (metav1.ListOptions{LabelSelector: "bench=yes", Limit: 500}); ; {
-			page := must(client.List(ctx, options))
-			if all, options.Continue = append(all, page.Items...), page.Continue; page.Continue == "" {
-				break
-			}
-		}
+		all, _ := listSelected(client)
 		each(len(all), func(i int) error { return w.write(client, &all[i]) })
 	})
+}
+
+func listSelected(client metadata.ResourceInterface) (all []metav1.PartialObjectMetadata, version string) {
+	for options := (metav1.ListOptions{LabelSelector: "bench=yes", Limit: 500}); ; {
+		page := must(client.List(ctx, options))
+		if all, options.Continue = append(all, page.Items...), page.Continue; page.Continue == "" {
+			return all, page.ResourceVersion
+		}
+	}
 }
 
 // side is one way to do bulk work, and what it has taken.
@@ -144,13 +152,25 @@ func (r *rig) race(what string, n int, create func(*rig, metav1.ObjectMeta) erro
 			if s.prepare != nil {
 				s.prepare()
 			}
+			r.awaitQuiet()
 			r.profiled(fmt.Sprint(what, " ", n, " ", s.name, " ", round), func() {
 				r.charge(&s.cost, func() { s.times = append(s.times, s.work(namespace, n)) })
 			})
 		}
 	}
 	for _, s := range sides[1:] {
-		reportRatio(fmt.Sprintf("%s, %d objects, %s", what, n, s.name), s.times, sides[0].times, sides[0].name, s.limit)
+		// The machine's speed drifts, so each turn is compared with that of its own round.
+		ratios := make([]float64, *rounds)
+		for round, took := range s.times {
+			ratios[round] = took.Seconds() / sides[0].times[round].Seconds()
+		}
+		ratio, target := median(ratios), "none set"
+		if s.limit > 0 {
+			target = fmt.Sprintf("%g ×", s.limit)
+		}
+		report(fmt.Sprintf("%s, %d objects, %s", what, n, s.name), fmt.Sprintf("%s against %s for %s: %.2f × (%.2f to %.2f)",
+			round(median(s.times)), round(median(sides[0].times)), sides[0].name, ratio, slices.Min(ratios), slices.Max(ratios)),
+			target, s.limit == 0 || ratio <= s.limit)
 	}
 	for _, s := range sides {
 		report("CPU seconds of "+s.name, s.cost.String(), "none set", true)
@@ -159,7 +179,7 @@ func (r *rig) race(what string, n int, create func(*rig, metav1.ObjectMeta) erro
 
 // compareBulk races the operator and others against the floor, at two sizes.
 func (r *rig) compareBulk(w workload, limit float64, others ...side) {
-	requests := 0
+	requests := map[int]int{}
 	remove := func(namespace string, n int) time.Duration {
 		return r.remove(w.removal(namespace, "bulk", selected), n)
 	}
@@ -168,19 +188,20 @@ func (r *rig) compareBulk(w workload, limit float64, others ...side) {
 		{name: "the operator", limit: limit, work: func(namespace string, n int) time.Duration {
 			before := r.requests()
 			took := remove(namespace, n)
-			requests = max(requests, r.requests()-before)
+			requests[n] = max(requests[n], r.requests()-before)
 			return took
 		}},
+		r.promises(w),
 	}, others...)
 	if *other != "" {
 		sides[1].prepare = func() { r.restartOperator() }
-		sides = append(sides, side{name: "the other operator", limit: limit, work: remove, prepare: func() { r.restartAs(*other) }})
+		sides = append(sides, side{name: "the other operator", work: remove, prepare: func() { r.restartAs(*other) }})
 	}
 	for _, n := range []int{*size / 5, *size} {
 		r.race(w.name, n, w.create, slices.Clone(sides)...)
+		each := float64(requests[n]) / float64(n)
+		report("the operator's requests for each object", fmt.Sprintf("%.3f", each), "1.05", each <= 1.05)
 	}
-	each := float64(requests) / float64(*size)
-	report("the operator's requests for each object", fmt.Sprintf("%.3f", each), "1.05", each <= 1.05)
 	reportMemory("the operator in those runs", r.peakMemory(), 128)
 }
 

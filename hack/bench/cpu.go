@@ -29,6 +29,17 @@ func (r *rig) costSoFar() (c cost) {
 	return c
 }
 
+// awaitQuiet returns once the controller manager has caught up, and a new operator has read what is there.
+func (r *rig) awaitQuiet() {
+	const pause = 200 * time.Millisecond
+	for range 50 {
+		var spent cost
+		if r.charge(&spent, func() { time.Sleep(pause) }); spent.total() < pause/4 {
+			return
+		}
+	}
+}
+
 // charge adds to c what the work takes.
 func (r *rig) charge(c *cost, work func()) {
 	before := r.costSoFar()

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -116,7 +117,7 @@ func reportMemory(measure string, mebibytes, limit int) {
 	report("peak RSS, "+measure, fmt.Sprintf("%d MiB", mebibytes), fmt.Sprintf("%d MiB", limit), mebibytes <= limit)
 }
 
-func median(samples []time.Duration) time.Duration {
+func median[T cmp.Ordered](samples []T) T {
 	return slices.Sorted(slices.Values(samples))[len(samples)/2]
 }
 

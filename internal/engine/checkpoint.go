@@ -20,8 +20,8 @@ type Checkpoint struct {
 	Results []v1alpha1.Result
 	// Changed and Unchanged count the settled objects that have no result.
 	Changed, Unchanged int64
-	// Planned is true if Results are a plan, and Recorded if pages in their order are stored.
-	Planned, Recorded bool
+	// Planned is true if Results are a plan, Recorded if pages in their order are stored, and Queued if any is stored as that.
+	Planned, Recorded, Queued bool
 	// WithContents is true if the targets are containers, so that any other result is of an object inside one.
 	WithContents bool
 	// Suspended is true if no write has been started since it was stored.
@@ -50,7 +50,7 @@ func (r *Run) restore(c *Checkpoint, now time.Time) {
 		}
 		return
 	}
-	r.plan = &plan{digest: c.Digest, sealed: r.spec.ExpectPlan != ""}
+	r.plan = &plan{digest: c.Digest, sealed: r.spec.ExpectPlan != "", queued: c.Queued}
 	if !c.WithContents { // Contents do not count, and without their results cannot be told from containers.
 		r.plan.targets = int(c.Changed)
 	}

@@ -280,6 +280,36 @@ func TestProtectedContentsWaitForTheirLabelToGo(t *testing.T) {
 	}
 }
 
+func TestPagesArePackedOnlyWhileARunIsUnderWay(t *testing.T) {
+	for _, crashes := range []bool{false, true} {
+		simulate(t, func(h *host) {
+			const count = 2*engine.PageSize + 1
+			listed := func() (n int) {
+				for _, record := range h.allRecords() {
+					n += len(record.Results)
+				}
+				return n
+			}
+			h.many(count, hold)
+			h.writes(slow, "")
+			h.apply(&v1alpha1.FinalizerRemoval{}, strip+", maxTargets: 2000")
+			h.after(time.Second)
+			results, _ := status.AllResults(h.status(), h.allRecords())
+			h.Expect([]int{len(results), listed()}).To(Equal([]int{count, 0}))
+			if crashes {
+				h.crash()
+			}
+			h.edit("suspend: true")
+			h.after(time.Minute)
+			h.Expect(listed()).To(Equal(count))
+			h.writes(none, "")
+			h.edit("suspend: false")
+			h.Expect(h.after(time.Minute)).To(Equal(fmt.Sprintf("Ready Completed %d/0/0/0", count)))
+			h.Expect(listed()).To(Equal(count))
+		})
+	}
+}
+
 func TestAPlanTooLargeForTheStatusGoesOnFromItsRecordsWhichCanOnlyNarrowIt(t *testing.T) {
 	simulate(t, func(h *host) {
 		const count = 10_000 + engine.PageSize

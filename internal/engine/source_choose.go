@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -83,10 +84,12 @@ func (v *planning) checkTogether(ctx context.Context) error {
 	for {
 		stays, revision := make([]bool, len(open)), v.Revision()
 		checks, ctx := errgroup.WithContext(ctx)
-		checks.SetLimit(v.Concurrency)
-		for i, seen := range open {
+		var next atomic.Int64
+		for range min(v.Concurrency, len(open)) {
 			checks.Go(func() (err error) {
-				stays[i], err = v.stays(ctx, seen)
+				for i := next.Add(1) - 1; i < int64(len(open)) && err == nil; i = next.Add(1) - 1 {
+					stays[i], err = v.stays(ctx, open[i])
+				}
 				return err
 			})
 		}

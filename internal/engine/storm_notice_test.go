@@ -74,7 +74,7 @@ func (s *storm) meddleWithNotice() {
 		s.note("the annotation of", o.Name, "is moved by", shift)
 		s.annotated[o.UID] = true
 		if shift == 0 {
-			o.Annotations = nil
+			delete(o.Annotations, v1alpha1.DueAnnotation)
 		}
 	})
 }

@@ -4,23 +4,17 @@ package history
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/packed"
 )
 
-const (
-	// maxNames bounds the names of one entry, so that the largest fits a page.
-	maxNames = 1000
-	// maxUnpacked is more than any page holds.
-	maxUnpacked = 8 << 20
-)
+// maxNames bounds the names of one entry, so that the largest fits a page.
+const maxNames = 1000
 
 // Entry is one change to one object. Its JSON is stored, so a field may be added and none changed.
 type Entry struct {
@@ -73,35 +67,11 @@ func (e Entry) final() bool {
 	return e.Outcome == v1alpha1.OutcomeRemoved || e.Outcome == v1alpha1.OutcomeDeleted
 }
 
-// pack compresses lines of JSON. Entries repeat each other, and to the API server one string costs next to nothing.
-func pack(lines []byte) []byte {
-	var packed bytes.Buffer
-	w, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // The level is valid, and a buffer takes every write.
-	_, _ = w.Write(lines)
-	_ = w.Close()
-	return packed.Bytes()
-}
-
-func unpack(packed []byte) ([]byte, error) {
-	if len(packed) == 0 {
-		return nil, nil
-	}
-	r, err := gzip.NewReader(bytes.NewReader(packed))
-	if err != nil {
-		return nil, err
-	}
-	lines, err := io.ReadAll(io.LimitReader(r, maxUnpacked+1))
-	if len(lines) > maxUnpacked {
-		return nil, errors.New("it unpacks to more than a page can hold")
-	}
-	return lines, err
-}
-
 func entriesOf(record *v1alpha1.RemovalRecord) ([]Entry, error) {
 	if record.Format != v1alpha1.HistoryFormat {
 		return nil, fmt.Errorf("it has format %d, which needs a newer plugin", record.Format)
 	}
-	lines, err := unpack(record.History.Entries)
+	lines, err := packed.Unpack(record.History.Entries)
 	if err != nil {
 		return nil, err
 	}

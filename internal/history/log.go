@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/packed"
 )
 
 const (
@@ -124,14 +125,14 @@ func (l *Log) add(batch Batch, ttl time.Duration, now time.Time) {
 	added, lines := page{number: l.nextNumber(), span: batch.span}, batch.lines
 	if len(l.pages) > 0 {
 		last := l.pages[len(l.pages)-1]
-		earlier, err := unpack(last.entries)
+		earlier, err := packed.Unpack(last.entries)
 		young := last.entries != nil && now.Sub(last.span.From.Time) < ttl/openShare
 		if err == nil && (young || last.size == 0) {
 			added.number, added.span, lines = last.number, join(last.span, batch.span), append(earlier, lines...)
 			l.pages = l.pages[:len(l.pages)-1]
 		}
 	}
-	added.entries = pack(lines)
+	added.entries = packed.Pack(lines)
 	added.size = len(added.entries)
 	l.pages = append(l.pages, added)
 }

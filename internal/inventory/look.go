@@ -154,7 +154,7 @@ func (r *Reader) list(ctx context.Context, versions []kube.Resource, search Sear
 }
 
 func (r *Reader) readableVersion(ctx context.Context, versions []kube.Resource, namespace string) (kube.Resource, *kube.Failure, error) {
-	if len(versions) == 1 {
+	if len(versions) == 1 || kube.BuiltInGroup(versions[0].Group) { // The server converts its own kinds by itself.
 		return versions[0], nil, nil
 	}
 	_, failure := r.sample(ctx, versions[0], namespace)

@@ -71,6 +71,15 @@ type mirror struct {
 	// losses counts the times that a kind's objects were dropped without a new list of them.
 	losses int
 	idle   *time.Timer
+	// surveyed spares each write of a run a look-up of every kind. It is nil once one has been dropped or listed again.
+	surveyed *survey
+}
+
+// survey is the wanted kinds as a mirror has them.
+type survey struct {
+	of    *wanted
+	kinds []*mirroredKind
+	gaps  []Gap
 }
 
 // mirroredKind is a mirror's knowledge of one kind.
@@ -166,7 +175,7 @@ func (m *mirror) dropKind(name schema.GroupResource) {
 		return
 	}
 	k.stopWatch()
-	k.dropped = true
+	k.dropped, m.surveyed = true, nil
 	for uid := range k.kept {
 		m.drop(k, uid)
 	}
@@ -204,6 +213,33 @@ func (m *mirror) stale(kinds [][]kube.Resource, since time.Time) (stale [][]kube
 		}
 	}
 	return stale
+}
+
+// survey returns how the mirror stands, and whether it has all the wanted kinds.
+func (m *mirror) survey(w *wanted) (found opened, whole bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := &survey{of: w, gaps: slices.Clone(w.unavailable)}
+	for _, versions := range w.kinds {
+		k := m.kinds[versions[0].GroupResource()]
+		if k != nil && k.gap != nil {
+			s.gaps = append(s.gaps, *k.gap)
+		}
+		s.kinds = append(s.kinds, k)
+	}
+	m.surveyed = s
+	return opened{s.gaps, m.losses}, !slices.Contains(s.kinds, nil)
+}
+
+// lastSurvey is survey, if that was of the same kinds and all are still current.
+func (m *mirror) lastSurvey(w *wanted, since time.Time) (found opened, current bool) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	s, now := m.surveyed, time.Now()
+	if s == nil || s.of != w || slices.ContainsFunc(s.kinds, func(k *mirroredKind) bool { return !k.current(since, now) }) {
+		return opened{}, false
+	}
+	return opened{s.gaps, m.losses}, true
 }
 
 // refresh makes the kinds current. With follow they are watched from their first list on.

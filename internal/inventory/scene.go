@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -81,10 +81,10 @@ type wanted struct {
 	unavailable []Gap
 }
 
-func (r *Reader) wanted(ctx context.Context, s scope) (wanted, error) {
-	return Remember(r, fmt.Sprint(s.namespace == "", s.only), func() (w wanted, err error) {
+func (r *Reader) wanted(ctx context.Context, s scope) (*wanted, error) {
+	return Remember(r, strconv.FormatBool(s.namespace == "")+s.only, func() (*wanted, error) {
 		catalog, err := r.Catalog(ctx)
-		only := strings.Fields(s.only)
+		w, only := &wanted{}, strings.Fields(s.only)
 		w.kinds = slices.DeleteFunc(deletable(catalog, s.namespace), func(versions []kube.Resource) bool {
 			return versions[0].IsEvent() || (s.only != "" && !slices.Contains(only, versions[0].GroupResource().String()))
 		})
@@ -107,22 +107,19 @@ func (s *Scene) mirror(namespace string, d depth, only string) (*mirror, []Gap) 
 	}
 	m.enter()
 	w, err := r.wanted(s.ctx, m.scope)
-	s.err = cmp.Or(s.err, err)
-	if err == nil {
-		s.err = cmp.Or(s.err, m.refresh(s.ctx, r, w.kinds, r.view.since(), r.view.follow.Load()))
-	}
-	gaps := slices.Clip(w.unavailable)
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	for _, versions := range w.kinds {
-		if k := m.kinds[versions[0].GroupResource()]; k == nil {
-			s.err = cmp.Or(s.err, kube.ErrStale) // A run with an older list of kinds has just dropped it.
-		} else if k.gap != nil {
-			gaps = append(gaps, *k.gap)
+	since := r.view.since()
+	found, current := m.lastSurvey(w, since)
+	if !current {
+		if err == nil {
+			err = m.refresh(s.ctx, r, w.kinds, since, r.view.follow.Load())
+		}
+		var whole bool
+		if found, whole = m.survey(w); !whole { // A run with an older list of kinds has just dropped one.
+			err = cmp.Or(err, kube.ErrStale)
 		}
 	}
-	s.open[m] = opened{gaps, m.losses}
-	return m, gaps
+	s.err, s.open[m] = cmp.Or(s.err, err), found
+	return m, found.gaps
 }
 
 // covering returns the mirrors that have the objects of a namespace or, given none, of the cluster.

@@ -31,7 +31,7 @@ func (c *Client) Delete(ctx context.Context, r Resource, o *Object, how v1alpha1
 	if dryRun {
 		options.DryRun = []string{metav1.DryRunAll}
 	}
-	req := newRequest("delete", r, o.Key(), Detail{Body: true}) // Only JSON is read here.
+	req := newRequest("delete", r, o.Key(), Detail{})
 	req.body, req.dryRun = encode(options), dryRun
 	answer, err := c.do(ctx, req)
 	switch {
@@ -42,18 +42,18 @@ func (c *Client) Delete(ctx context.Context, r Resource, o *Object, how v1alpha1
 	case err != nil:
 		return DeleteReply{}, err
 	}
-	return DecodeDeleteReply(r, o, answer.Bytes)
+	return DecodeDeleteReply(r, o, answer)
 }
 
 // DecodeDeleteReply reads the body of a DELETE that succeeded.
-func DecodeDeleteReply(r Resource, o *Object, body []byte) (DeleteReply, error) {
-	typed, err := unmarshal[metav1.TypeMeta](body)
+func DecodeDeleteReply(r Resource, o *Object, body Encoded) (DeleteReply, error) {
+	typed, err := body.kind()
 	if err != nil || typed.Kind == "" {
 		return DeleteReply{}, errUndecodable
 	}
 	// A custom kind may be called Status too, but not in these groups.
 	if typed.Kind == "Status" && (typed.APIVersion == "v1" || typed.APIVersion == "meta.k8s.io/v1") {
-		status, err := unmarshal[metav1.Status](body)
+		status, err := Decode[metav1.Status](body)
 		if err != nil || status.Status == metav1.StatusFailure {
 			return DeleteReply{}, errUndecodable
 		}
@@ -64,7 +64,7 @@ func DecodeDeleteReply(r Resource, o *Object, body []byte) (DeleteReply, error) 
 		deleted.Confirmed = status.Details != nil && status.Details.UID == o.UID
 		return deleted, nil
 	}
-	after, err := decode(r, Detail{}, Encoded{Bytes: body})
+	after, err := decode(r, Detail{}, body)
 	if err != nil {
 		return DeleteReply{}, err
 	}

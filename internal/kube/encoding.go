@@ -46,6 +46,8 @@ type Encoded struct {
 	Bytes []byte
 	// Protobuf is false for JSON. The server chooses among the encodings that are accepted.
 	Protobuf bool
+	// envelope is the type that a reply in protobuf gives itself.
+	envelope runtime.TypeMeta
 }
 
 // Decode gives an object its Go type.
@@ -79,5 +81,13 @@ func unwrap(body []byte, inProtobuf bool) (Encoded, error) {
 	if err != nil || len(envelope.Raw) == 0 {
 		return Encoded{}, errUndecodable
 	}
-	return Encoded{Bytes: envelope.Raw, Protobuf: true}, nil
+	return Encoded{Bytes: envelope.Raw, Protobuf: true, envelope: envelope.TypeMeta}, nil
+}
+
+// kind reads the type of a whole reply.
+func (e Encoded) kind() (*runtime.TypeMeta, error) {
+	if e.Protobuf {
+		return &e.envelope, nil
+	}
+	return unmarshal[runtime.TypeMeta](e.Bytes)
 }

@@ -46,7 +46,7 @@ var _ = Describe("A Secret that has been read", func() {
 })
 
 var _ = DescribeTable("The reply to a DELETE", func(body string, response v1alpha1.Response, outcome v1alpha1.Outcome, confirmed bool) {
-	Expect(DecodeDeleteReply(Jobs, &Object{UID: "u"}, []byte(body))).To(Equal(DeleteReply{v1alpha1.Deletion{Response: response, Outcome: outcome}, confirmed}))
+	Expect(DecodeDeleteReply(Jobs, &Object{UID: "u"}, Encoded{Bytes: []byte(body)})).To(Equal(DeleteReply{v1alpha1.Deletion{Response: response, Outcome: outcome}, confirmed}))
 },
 	Entry("that names the uid is proof", `{"apiVersion":"v1","kind":"Status","details":{"uid":"u"}}`, v1alpha1.ResponseStatus, v1alpha1.OutcomeDeleted, true),
 	Entry("that names none is not", `{"apiVersion":"v1","kind":"Status"}`, v1alpha1.ResponseStatus, v1alpha1.OutcomeDeleted, false),
@@ -64,7 +64,7 @@ func FuzzDeleteReply(f *testing.F) {
 	f.Add([]byte(`null`))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		g := NewWithT(t)
-		reply, err := DecodeDeleteReply(Secrets, &Object{UID: "u"}, body)
+		reply, err := DecodeDeleteReply(Secrets, &Object{UID: "u"}, Encoded{Bytes: body})
 		if err != nil {
 			g.Expect(err).To(BeIdenticalTo(errUndecodable))
 			return

@@ -101,6 +101,7 @@ var escape = strings.NewReplacer("~", "~0", "/", "~1").Replace
 func (c *Client) Patch(ctx context.Context, r Resource, o *Object, patch Patch, d Detail, dryRun bool) (*Object, error) {
 	req := newRequest("patch", r, o.Key(), d)
 	req.contentType = string(types.JSONPatchType)
+	req.params.Set("fieldValidation", metav1.FieldValidationIgnore) // The server would decode all twice, for warnings that nobody reads.
 	return c.writeObject(ctx, req, encode(patch), d, dryRun)
 }
 

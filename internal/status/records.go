@@ -5,15 +5,17 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"io"
 	"iter"
 	"maps"
 	"slices"
+	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/engine"
+	"excise.dev/excise/internal/lists"
+	"excise.dev/excise/internal/packed"
 )
 
 // recordBytes keeps a RemovalRecord under the 1.5 MiB that etcd takes.
@@ -22,8 +24,12 @@ const recordBytes = 1 << 20
 // Records gives, one at a time, the RemovalRecords that must be stored before the status which Render made of the snapshot.
 func Records(removal v1alpha1.Removal, kind string, status *v1alpha1.RemovalStatus, s *engine.Snapshot) iter.Seq[v1alpha1.RemovalRecord] {
 	return func(yield func(v1alpha1.RemovalRecord) bool) {
+		if len(status.Run.Records) == 0 {
+			return
+		}
 		for _, page := range slices.Sorted(maps.Keys(s.Pages)) {
-			if len(status.Run.Records) == 0 || !yield(v1alpha1.RemovalRecord{
+			results, encoded := fit(MarkPreview(s.Pages[page], removal.GetCommonSpec()))
+			record := v1alpha1.RemovalRecord{
 				ObjectMeta: metav1.ObjectMeta{
 					Namespace: removal.GetNamespace(), Name: pageName(status, page),
 					Labels: map[string]string{v1alpha1.RemovalUIDLabel: string(removal.GetUID())},
@@ -31,12 +37,61 @@ func Records(removal v1alpha1.Removal, kind string, status *v1alpha1.RemovalStat
 						{APIVersion: v1alpha1.GroupVersion.String(), Kind: kind, Name: removal.GetName(), UID: removal.GetUID()},
 					},
 				},
-				Format: v1alpha1.RecordFormat, Page: int32(page), Results: fit(MarkPreview(s.Pages[page], removal.GetCommonSpec())),
-			}) {
+				Format: v1alpha1.RecordFormat, Page: int32(page), Results: results,
+			}
+			if s.Queued.Has(page) { // It is soon written again, and as a list it would cost the server a tenth of the run.
+				record.Format, record.Results, record.Queued = v1alpha1.QueuedRecordFormat, nil, packed.Pack(encoded)
+			} else {
+				record.Impacts = takeImpacts(results)
+			}
+			if !yield(record) {
 				return
 			}
 		}
 	}
+}
+
+// takeImpacts moves the impacts of a page out of its list, where they would double what it costs the server.
+func takeImpacts(results []v1alpha1.Result) []byte {
+	impacts := lists.Map(results, func(r v1alpha1.Result) *v1alpha1.Impact { return r.Impact })
+	if !slices.ContainsFunc(impacts, func(impact *v1alpha1.Impact) bool { return impact != nil }) {
+		return nil
+	}
+	for i := range results {
+		results[i].Impact = nil
+	}
+	encoded, _ := json.Marshal(impacts) //nolint:errchkjson // API types always encode.
+	return packed.Pack(encoded)
+}
+
+// resultsIn returns nothing for a record that cannot be read, which then fails its digest.
+func resultsIn(record v1alpha1.RemovalRecord) []v1alpha1.Result {
+	switch {
+	case record.Format == v1alpha1.QueuedRecordFormat:
+		return unpack[v1alpha1.Result](record.Queued)
+	case record.Format != v1alpha1.RecordFormat:
+		return nil
+	case len(record.Impacts) == 0:
+		return record.Results
+	}
+	results, impacts := slices.Clone(record.Results), unpack[*v1alpha1.Impact](record.Impacts)
+	if len(impacts) == 0 {
+		return nil
+	}
+	for i := range min(len(results), len(impacts)) {
+		results[i].Impact = impacts[i]
+	}
+	return results
+}
+
+// unpack reads a page, which it fills up with zero values, or else nothing.
+func unpack[T any](content []byte) []T {
+	var page [engine.PageSize]T // An array takes no more, however long the list.
+	encoded, err := packed.Unpack(content)
+	if err != nil || json.Unmarshal(encoded, &page) != nil {
+		return nil
+	}
+	return page[:]
 }
 
 func pageName(s *v1alpha1.RemovalStatus, page int) string {
@@ -44,17 +99,18 @@ func pageName(s *v1alpha1.RemovalStatus, page int) string {
 }
 
 // fit cuts the remarks of a page's results until it is small enough. Names and outcomes always stay.
-func fit(page []v1alpha1.Result) []v1alpha1.Result {
-	fitted := make([]v1alpha1.Result, len(page))
+func fit(page []v1alpha1.Result) (fitted []v1alpha1.Result, encoded []byte) {
+	fitted = make([]v1alpha1.Result, len(page))
 	for _, l := range []limits{inStatus, {maxNames, 2, 512}, {8, 1, 128}, {0, 0, 32}} {
 		for i, r := range page {
 			fitted[i] = l.clip(r)
 		}
-		if encoded, err := json.Marshal(fitted); err == nil && len(encoded) <= recordBytes {
+		var err error
+		if encoded, err = json.Marshal(fitted); err == nil && len(encoded) <= recordBytes {
 			break
 		}
 	}
-	return fitted
+	return fitted, encoded
 }
 
 func recordDigests(before []v1alpha1.RecordDigest, s *engine.Snapshot) []v1alpha1.RecordDigest {
@@ -68,27 +124,41 @@ func recordDigests(before []v1alpha1.RecordDigest, s *engine.Snapshot) []v1alpha
 
 // digestOf is stored, so what it gives must never change.
 func digestOf(results []v1alpha1.Result) v1alpha1.RecordDigest {
-	hash := sha256.New()
+	var text []byte
 	for _, r := range results {
 		r = inStatus.identify(r)
-		_, _ = fmt.Fprintf(hash, "%q %q %q %q %q\n", r.Target.Kind, r.Target.Namespace, r.Target.Name, r.Target.UID, r.Approved)
-		_, _ = io.WriteString(hash, r.ApprovedDigest+r.ApprovedCascade)
+		for _, part := range []string{r.Target.Kind, r.Target.Namespace, r.Target.Name, string(r.Target.UID)} {
+			text = append(appendQuoted(text, part), ' ')
+		}
+		text = fmt.Appendf(text, "%q\n%s%s", r.Approved, r.ApprovedDigest, r.ApprovedCascade)
 	}
-	return v1alpha1.RecordDigest{Objects: int32(len(results)), Digest: hex.EncodeToString(hash.Sum(nil)[:16])}
+	sum := sha256.Sum256(text)
+	return v1alpha1.RecordDigest{Objects: int32(len(results)), Digest: hex.EncodeToString(sum[:16])}
+}
+
+// appendQuoted is strconv.AppendQuote, which takes ten times as long for a name that has nothing to escape.
+func appendQuoted(text []byte, name string) []byte {
+	for _, c := range []byte(name) {
+		if c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return strconv.AppendQuote(text, name)
+		}
+	}
+	return append(append(append(text, '"'), name...), '"')
 }
 
 // recorded returns the results in the records that agree with the status, and how many are missing. A record can be
 // ahead of the status, with objects that were added and not yet written to.
 func recorded(status *v1alpha1.RemovalStatus, records []v1alpha1.RemovalRecord) (results []v1alpha1.Result, lost int) {
 	for page, want := range status.Run.Records {
-		i := slices.IndexFunc(records, func(r v1alpha1.RemovalRecord) bool {
-			return int(r.Page) == page && r.Format == v1alpha1.RecordFormat && r.Name == pageName(status, page) &&
-				want.Objects >= 0 && len(r.Results) >= int(want.Objects) && digestOf(r.Results[:want.Objects]) == want
-		})
-		if i < 0 {
-			lost += int(want.Objects)
+		var stored []v1alpha1.Result
+		isPage := func(r v1alpha1.RemovalRecord) bool { return int(r.Page) == page && r.Name == pageName(status, page) }
+		if i := slices.IndexFunc(records, isPage); i >= 0 {
+			stored = resultsIn(records[i])
+		}
+		if want.Objects >= 0 && len(stored) >= int(want.Objects) && digestOf(stored[:want.Objects]) == want {
+			results = append(results, stored[:want.Objects]...)
 		} else {
-			results = append(results, records[i].Results[:want.Objects]...)
+			lost += int(want.Objects)
 		}
 	}
 	return results, lost

@@ -8,9 +8,11 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/engine"
+	"excise.dev/excise/internal/packed"
 )
 
 func render(removal v1alpha1.Removal, s *engine.Snapshot) *v1alpha1.RemovalStatus {
@@ -114,6 +116,19 @@ var _ = Describe("A stored run is restored", func() {
 		status := render(removal, s)
 		status.Run.Plan[0].UIDs = status.Run.Plan[0].UIDs[:1]
 		Expect(Restore(removal, status, slices.Collect(Records(removal, "FinalizerRemoval", status, s))).Results).To(ConsistOf(HaveField("Target.Name", "n0")))
+	})
+
+	It("from pages that are packed, in part or whole, and not from one whose packed part was altered", func() {
+		s := snapshotOf(engine.Working, times(501, "Waiting")...)
+		s.Pages[0][7].Impact, s.Queued = &v1alpha1.Impact{Counts: map[string]int32{"Pod": 2}}, sets.New(1)
+		status := render(removal, s)
+		records := slices.Collect(Records(removal, "FinalizerRemoval", status, s))
+		Expect(records).To(HaveExactElements(
+			HaveField("Results", And(HaveLen(500), HaveEach(HaveField("Impact", BeNil())))), HaveField("Results", BeEmpty())))
+		Expect(Restore(removal, status, records).Results).To(Equal(append(s.Pages[0], s.Pages[1]...)))
+
+		records[0].Impacts, records[1].Queued = []byte("other"), packed.Pack([]byte(`[{"target":{"name":"other"}}]`))
+		Expect(Restore(removal, status, records).Warnings).To(ConsistOf(ContainSubstring("of 501 objects were deleted or altered")))
 	})
 
 	It("with only what a standing rule has changed", func() {

@@ -72,7 +72,7 @@ var _ = Describe("The typed DELETE", func() {
 		r, seen := read(Create(ns, `{metadata: {name: x}, %s}`, job))
 		body, err := Cluster.Clientset.RESTClient().Delete().AbsPath("/apis/batch/v1/namespaces", ns, "jobs/x").DoRaw(Ctx)
 		Expect(string(body), err).To(ContainSubstring(`"finalizers":["orphan"]`))
-		Expect(kube.DecodeDeleteReply(r, seen, body)).To(Equal(kube.DeleteReply{Deletion: objectStays}))
+		Expect(kube.DecodeDeleteReply(r, seen, kube.Encoded{Bytes: body})).To(Equal(kube.DeleteReply{Deletion: objectStays}))
 	})
 
 	It("tells a custom kind called Status from a Status, whole or metadata-only", func() {
@@ -85,7 +85,7 @@ var _ = Describe("The typed DELETE", func() {
 		r, seen := read(held)
 		body, err := Cluster.Clientset.RESTClient().Delete().AbsPath("/apis", group, "v1/namespaces", ns, r.Resource, "held").DoRaw(Ctx)
 		Expect(string(body), err).To(ContainSubstring(`"kind":"Status"`))
-		Expect(kube.DecodeDeleteReply(r, seen, body)).To(Equal(kube.DeleteReply{Deletion: objectStays}))
+		Expect(kube.DecodeDeleteReply(r, seen, kube.Encoded{Bytes: body})).To(Equal(kube.DeleteReply{Deletion: objectStays}))
 	})
 
 	It("leaves the object in a dry run, after a change, and when the name has another uid", func() {

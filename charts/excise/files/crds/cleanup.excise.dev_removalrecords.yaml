@@ -110,6 +110,12 @@ spec:
             - firstPage
             type: object
             x-kubernetes-map-type: atomic
+          impacts:
+            description: impacts has the impact of each of the results, as a JSON
+              list in gzip. kubectl excise show joins them.
+            format: byte
+            maxLength: 1500000
+            type: string
           kind:
             description: |-
               Kind is a string value representing the REST resource this object represents.
@@ -235,11 +241,18 @@ spec:
             format: int32
             minimum: 0
             type: integer
+          queued:
+            description: |-
+              queued takes the place of results, as their JSON in gzip, while all of the page's objects are about to have their turn.
+              That is only in a run of several pages which is under way and has no maxPerMinute. The page then has format 2.
+            format: byte
+            maxLength: 1500000
+            type: string
           results:
             description: |-
-              results says what became of up to 500 objects, in the form of a removal's status.results. An object is entered
-              before it is written to. The list has no schema, since checking one would cost the API server more than half of
-              what it takes to change the objects.
+              results says what became of up to 500 objects, in the form of a removal's status.results, less the impact. An
+              object is entered before it is written to. The list has no schema, since checking one would cost the API server more
+              than half of what it takes to change the objects.
             x-kubernetes-preserve-unknown-fields: true
         required:
         - format
