@@ -145,15 +145,15 @@ type side struct {
 }
 
 // race has the sides take turns on fresh objects, and compares each with the first.
-func (r *rig) race(what string, n int, create func(*rig, metav1.ObjectMeta) error, sides ...side) {
+func (r *rig) race(w workload, n int, sides ...side) {
 	for round := range *rounds {
 		for i := range sides {
-			s, namespace := &sides[(round+i)%len(sides)], r.fill(n, create)
+			s, namespace := &sides[(round+i)%len(sides)], r.fillWithCopies(n, w)
 			if s.prepare != nil {
 				s.prepare()
 			}
 			r.awaitQuiet()
-			r.profiled(fmt.Sprint(what, " ", n, " ", s.name, " ", round), func() {
+			r.profiled(fmt.Sprint(w.name, " ", n, " ", s.name, " ", round), func() {
 				r.charge(&s.cost, func() { s.times = append(s.times, s.work(namespace, n)) })
 			})
 		}
@@ -168,7 +168,7 @@ func (r *rig) race(what string, n int, create func(*rig, metav1.ObjectMeta) erro
 		if s.limit > 0 {
 			target = fmt.Sprintf("%g ×", s.limit)
 		}
-		report(fmt.Sprintf("%s, %d objects, %s", what, n, s.name), fmt.Sprintf("%s against %s for %s: %.2f × (%.2f to %.2f)",
+		report(fmt.Sprintf("%s, %d objects, %s", w.name, n, s.name), fmt.Sprintf("%s against %s for %s: %.2f × (%.2f to %.2f)",
 			round(median(s.times)), round(median(sides[0].times)), sides[0].name, ratio, slices.Min(ratios), slices.Max(ratios)),
 			target, s.limit == 0 || ratio <= s.limit)
 	}
@@ -198,7 +198,7 @@ func (r *rig) compareBulk(w workload, limit float64, others ...side) {
 		sides = append(sides, side{name: "the other operator", work: remove, prepare: func() { r.restartAs(*other) }})
 	}
 	for _, n := range []int{*size / 5, *size} {
-		r.race(w.name, n, w.create, slices.Clone(sides)...)
+		r.race(w, n, slices.Clone(sides)...)
 		each := float64(requests[n]) / float64(n)
 		report("the operator's requests for each object", fmt.Sprintf("%.3f", each), "1.05", each <= 1.05)
 	}
@@ -224,7 +224,7 @@ func (r *rig) backupCost() {
 			return r.remove(removal, n)
 		}
 	}
-	r.race(deletes.name, *size, deletes.create,
+	r.race(deletes, *size,
 		side{name: "no backup", work: with(nil)}, side{name: "a backup", limit: 1.3, work: with(&v1alpha1.BackupOptions{})})
 	reportMemory("the operator in those runs", r.peakMemory(), 128)
 }

@@ -23,7 +23,9 @@ type cost [4]time.Duration
 
 func (r *rig) costSoFar() (c cost) {
 	for i, server := range r.Servers() {
-		c[i] = cpuTime(server.PID())
+		if !server.Exited() {
+			c[i] = cpuTime(server.PID())
+		}
 	}
 	c[3] = cpuTime(r.operator.PID()) + cpuTime(os.Getpid())
 	return c

@@ -22,7 +22,7 @@ func (r *rig) historyCost() {
 	work := func(namespace string, n int) time.Duration {
 		return r.remove(finalizers.removal(namespace, "bulk", selected), n)
 	}
-	r.race(finalizers.name, *size, finalizers.create,
+	r.race(finalizers, *size,
 		side{name: "no history", prepare: func() { r.restartOperator("--history-ttl=0") }, work: work},
 		side{name: "a history", limit: 1.2, prepare: func() { r.restartOperator() }, work: work})
 

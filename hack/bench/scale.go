@@ -1,12 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,10 +12,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/hack/localcluster"
@@ -67,7 +62,10 @@ func (r *rig) tenfold() {
 // costs previews the delete of n objects, and then asks why they are stuck.
 func (r *rig) costs(s shape, n int) (costs []expense) {
 	namespace := r.namespace()
-	defer r.etcd("deleterange", map[string][]byte{"key": configMapKey(namespace, ""), "range_end": configMapKey(namespace, "~")})
+	defer func() {
+		all := map[string][]byte{"key": etcdKey("configmaps", namespace, ""), "range_end": etcdKey("configmaps", namespace, "~")}
+		check(r.etcd("deleterange", all))
+	}()
 	preview := &v1alpha1.ResourceRemoval{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "preview"}}
 	preview.Spec.DryRun, preview.Spec.Target = true, configMaps(v1alpha1.Selection{Name: objectName(0)})
 	top, along := "configmap/"+objectName(0), n-1
@@ -124,46 +122,30 @@ func (r *rig) costOf(namespace, wanted string, args ...string) expense {
 	return c
 }
 
-// store puts ConfigMaps straight into etcd, which takes a tenth of the time that the API server would. When terminating,
-// they are as the garbage collector leaves them: each owner waits in the foreground, and the others for their finalizers.
+// store makes the ConfigMaps of a shape. When terminating, they are as the garbage collector leaves them: each owner waits
+// in the foreground, and the others for their finalizers.
 func (r *rig) store(namespace string, s shape, n int, terminating bool) {
-	const batch = 128 // The most that etcd takes at once.
-	type put struct {
-		Put map[string][]byte `json:"requestPut"`
-	}
-	encoder, now := protobuf.NewSerializer(scheme.Scheme, scheme.Scheme), metav1.Now()
+	now := metav1.Now()
 	uid := func(i int) types.UID { return types.UID(fmt.Sprintf("%024d%012d", r.namespaces, i)) }
-	each((n+batch-1)/batch, func(b int) error {
-		var puts []put
-		for i := b * batch; i < min(n, (b+1)*batch); i++ {
-			o := &corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: metav1.ObjectMeta{
-				Namespace: namespace, Name: objectName(i), UID: uid(i), CreationTimestamp: now, Finalizers: held[:1],
-				Labels: map[string]string{"bench": "yes"}, ManagedFields: createdByBench(now),
+	r.putAllInEtcd("configmaps", namespace, n, func(i int) client.Object {
+		o := &corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: objectName(i), UID: uid(i), CreationTimestamp: now, Finalizers: held[:1],
+			Labels: map[string]string{"bench": "yes"}, ManagedFields: createdByBench(now),
+		}}
+		if s.ownerOf != nil && i > 0 {
+			o.OwnerReferences = []metav1.OwnerReference{{
+				APIVersion: "v1", Kind: "ConfigMap", Name: objectName(s.ownerOf(i)), UID: uid(s.ownerOf(i)), BlockOwnerDeletion: new(true),
 			}}
-			if s.ownerOf != nil && i > 0 {
-				o.OwnerReferences = []metav1.OwnerReference{{
-					APIVersion: "v1", Kind: "ConfigMap", Name: objectName(s.ownerOf(i)), UID: uid(s.ownerOf(i)), BlockOwnerDeletion: new(true),
-				}}
-			}
-			if terminating {
-				o.DeletionTimestamp, o.DeletionGracePeriodSeconds = &now, new(int64(0))
-			}
-			if terminating && s.ownerOf != nil && i <= s.ownerOf(n-1) {
-				o.Finalizers = []string{metav1.FinalizerDeleteDependents}
-			}
-			var value bytes.Buffer
-			if err := encoder.Encode(o, &value); err != nil {
-				return err
-			}
-			puts = append(puts, put{map[string][]byte{"key": configMapKey(namespace, o.Name), "value": value.Bytes()}})
 		}
-		return r.post("txn", map[string][]put{"success": puts})
+		if terminating {
+			o.DeletionTimestamp, o.DeletionGracePeriodSeconds = &now, new(int64(0))
+		}
+		if terminating && s.ownerOf != nil && i <= s.ownerOf(n-1) {
+			o.Finalizers = []string{metav1.FinalizerDeleteDependents}
+		}
+		return o
 	})
-	// A list is answered once the server's cache has caught up.
-	check(wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 2*time.Minute, true, func(context.Context) (bool, error) {
-		_, err := r.Clientset.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{Limit: 1})
-		return err == nil, nil
-	}))
+	r.awaitQuiet()
 }
 
 func createdByBench(at metav1.Time) []metav1.ManagedFieldsEntry {
@@ -172,26 +154,4 @@ func createdByBench(at metav1.Time) []metav1.ManagedFieldsEntry {
 		Manager: "bench", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "v1", Time: &at,
 		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(fields),
 	}}
-}
-
-func configMapKey(namespace, name string) []byte {
-	return []byte("/registry/configmaps/" + namespace + "/" + name)
-}
-
-func (r *rig) etcd(operation string, request any) { check(r.post(operation, request)) }
-
-func (r *rig) post(operation string, request any) error {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return err
-	}
-	reply, err := http.Post(r.EtcdURL+"/v3/kv/"+operation, "application/json", bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	defer reply.Body.Close()
-	if reply.StatusCode != http.StatusOK {
-		return errors.New("etcd answered " + reply.Status)
-	}
-	return nil
 }

@@ -69,3 +69,14 @@ func TestARuleStallsWhenItsObjectsOutgrowTheMemoryAndGoesOnWhenTheyFit(t *testin
 		h.Expect(h.after(time.Minute)).To(Equal("Ready Watching 50/0/0/0"))
 	})
 }
+
+func TestACascadeThatThereIsNoRoomToWorkOnIsRefused(t *testing.T) {
+	for room, state := range map[int64]string{1200 << 10: "Stalled TooLarge", 2400 << 10: "Ready DryRun 1/0/0/0"} {
+		simulate(t, func(h *host) {
+			h.memory = budget.New(room, 0)
+			h.many(1000, nil)
+			h.apply(&v1alpha1.ResourceRemoval{}, "target: {apiVersion: v1, kind: Namespace, name: shop}, dryRun: true")
+			h.Expect(h.after(time.Second)).To(Equal(state), h.message())
+		})
+	}
+}

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/kube"
@@ -24,6 +25,30 @@ type Scene struct {
 	open   map[*mirror]opened
 	gaps   map[string]Gap
 	err    error
+	// held is the memory for what goes with the objects in counted. That has "" for contents, which include their dependents.
+	held    int64
+	counted sets.Set[types.UID]
+}
+
+// cascadeBytes is what it takes to assess and report an object that goes with another, besides its place in a mirror.
+const cascadeBytes = 1050
+
+// hold returns what may go with an object, or nothing and fails the scene if there is no room to work on that.
+func (s *Scene) hold(with types.UID, items []Item) []Item {
+	if len(items) == 0 || (with != "" && s.counted.HasAny(with, "")) {
+		return items
+	}
+	size := int64(len(items)) * cascadeBytes
+	if err := s.reader.memory.Add(size); err != nil {
+		s.err = cmp.Or(s.err, err)
+		return nil
+	}
+	if s.counted == nil {
+		s.counted = sets.New[types.UID]()
+	}
+	s.counted.Insert(with)
+	s.held += size
+	return items
 }
 
 // opened is how a mirror stood when a scene first asked it.
@@ -39,6 +64,9 @@ func (r *Reader) Scene(ctx context.Context) *Scene {
 
 // Close returns what could not be seen, by name. A list that may work the next time, or that has no room, is an error.
 func (s *Scene) Close() ([]Gap, error) {
+	if s.held > 0 {
+		s.reader.memory.Release(s.held)
+	}
 	for m, was := range s.open {
 		m.mu.RLock()
 		if m.losses != was.losses { // Another scene's list has failed meanwhile.
@@ -182,7 +210,7 @@ func (s *Scene) Dependents(owner Item) []Item {
 	if owner.Resource.Is(kube.Services) {
 		items = append(items, under(mirrors, nameKey(kube.Services.Kind, o.Namespace, o.Name))...)
 	}
-	return items
+	return s.hold(o.UID, items)
 }
 
 func (s *Scene) isOpen(namespace string, d depth) bool {
@@ -201,7 +229,7 @@ func (s *Scene) Contents(container Item) []Item {
 		if view := s.reader.view; !view.keepsWhole(s.reader.Client.Account(), name) {
 			view.looksInto(name)
 		}
-		return under(s.covering(name, keepAll), nameKey(kube.Namespaces.Kind, "", name))
+		return s.hold("", under(s.covering(name, keepAll), nameKey(kube.Namespaces.Kind, "", name)))
 	}
 	m, gaps := s.mirror("", keepAll, name)
 	s.Miss(gaps...)
@@ -212,7 +240,7 @@ func (s *Scene) Contents(container Item) []Item {
 		s.Miss(Gap{Class: DeadAPI, Name: name, Cause: kube.Failf(v1alpha1.ReasonUnknownKind, "%s serves no version", name)})
 		return nil
 	}
-	return m.items(k.kept)
+	return s.hold("", m.items(k.kept))
 }
 
 // WithFinalizers returns the objects that have a finalizer which is not Kubernetes' own: at least those of a namespace or, given

@@ -7,15 +7,24 @@ import (
 	"compress/gzip"
 	"errors"
 	"io"
+	"sync"
 )
 
 // maxUnpacked is more than any record holds.
 const maxUnpacked = 8 << 20
 
+// writers take a megabyte each.
+var writers sync.Pool
+
 // Pack compresses with gzip.
 func Pack(content []byte) []byte {
 	var packed bytes.Buffer
-	w, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // The level is valid, and a buffer takes every write.
+	w, reused := writers.Get().(*gzip.Writer)
+	if !reused {
+		w, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid, and a buffer takes every write.
+	}
+	defer writers.Put(w)
+	w.Reset(&packed)
 	_, _ = w.Write(content)
 	_ = w.Close()
 	return packed.Bytes()

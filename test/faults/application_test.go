@@ -73,6 +73,8 @@ func (a *applications) addStorage(owner Object) {
 	a.volumes[name] = Create("", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {capacity: {storage: 1Gi},
 		accessModes: [ReadWriteOnce], persistentVolumeReclaimPolicy: Delete, csi: {driver: disk.example.com, volumeHandle: %[1]s},
 		claimRef: {namespace: %s, name: %s}}}`, volume, a.ns, name)
+	// A claim that the binder sees first waits for its next round, a quarter of a minute later.
+	Eventually(func() any { return a.volumes[name].Now().Object["status"] }).Should(HaveKeyWithValue("phase", "Available"))
 	claim := Create(a.ns, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, %s},
 		spec: {volumeName: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, name, ownedBy(owner), volume)
 	Eventually(func() any { return claim.Now().Object["status"] }).Should(HaveKeyWithValue("phase", "Bound"))
@@ -158,11 +160,14 @@ func runApplications(seed uint64, once bool) {
 	s.begin()
 	removal := RemoveResources(System, "%s", spec)
 	var status Status
+	left := slices.Concat(a.targets, a.along)
 	s.await(func(g Gomega) {
 		a.finalize()
 		status = removal.Status()
-		left := slices.DeleteFunc(slices.Concat(a.targets, a.along), gone)
-		g.Expect(len(left) == 0 && status.Is("Ready") && status.Summary.Pending == 0).To(BeTrue(), "%d are left; %s", len(left), status)
+		for len(left) > 0 && gone(left[0]) {
+			left = left[1:]
+		}
+		g.Expect(len(left) == 0 && status.Is("Ready") && status.Summary.Pending == 0).To(BeTrue(), "up to %d are left; %s", len(left), status)
 	})
 	for _, o := range a.staying {
 		Expect(o.Now()).To(HaveField("GetDeletionTimestamp()", BeNil()), "%s went, and no plan named it", o.GetName())

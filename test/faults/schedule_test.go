@@ -86,7 +86,7 @@ func runSchedule(seed uint64, kind string, once bool, uses features) {
 		if g.Expect(status.ObservedGeneration == now.GetGeneration() && status.Summary != nil).To(BeTrue(), "%s", status) {
 			w.expectEnd(g, status, expected)
 		}
-		if !once {
+		if !once && status.Is("Ready") && status.Summary.Pending == 0 {
 			g.Expect(w.undone(expected)).To(BeEmpty())
 		}
 	})

@@ -71,7 +71,9 @@ func (s *supervisor) ensure() {
 	}
 	Eventually(func() (err error) {
 		// Without a lease, a new process need not wait for the last one's to expire.
-		s.operator, err = Cluster.StartOperator(localcluster.OperatorOptions{Binary: *binary, Server: s.url, Args: []string{"--leader-elect=false", fmt.Sprint("--concurrency=", concurrency)}})
+		// Without metrics it makes no certificate, which is most of what its start costs.
+		args := []string{"--leader-elect=false", "--metrics-bind-address=0", fmt.Sprint("--concurrency=", concurrency)}
+		s.operator, err = Cluster.StartOperator(localcluster.OperatorOptions{Binary: *binary, Server: s.url, Args: args})
 		return err
 	}).Should(Succeed())
 }

@@ -1,0 +1,60 @@
+package plugin
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"excise.dev/excise/hack/localcluster"
+	. "excise.dev/excise/test/support"
+)
+
+// requestsOf runs a command that must succeed. The delay lets requests that do not wait for each other be seen as that.
+func requestsOf(args ...string) localcluster.Requests {
+	GinkgoHelper()
+	proxy, err := Cluster.StartProxy(20 * time.Millisecond)
+	Expect(err).NotTo(HaveOccurred())
+	defer proxy.Close()
+	Excise(append(args, "--server", proxy.URL)...).Exits(0)
+	return proxy.Requests()
+}
+
+func naming(requests localcluster.Requests, part string) localcluster.Requests {
+	return slices.DeleteFunc(slices.Clone(requests), func(r localcluster.Request) bool { return !strings.Contains(r.URI, part) })
+}
+
+var _ = Describe("For a cluster that is far away,", func() {
+	It("the preview of a namespace's delete lists each kind once", func() {
+		ConfigMap(ns, "settings")
+		Expect(naming(requestsOf("delete", "namespace", ns, "--dry-run"), "/podtemplates?")).To(HaveLen(1))
+	})
+
+	It("why asks about the links of a chain side by side", func() {
+		const links = 24
+		owner := ""
+		for i := range links {
+			link := ConfigMap(ns, fmt.Sprint("link-", i), "finalizers: ["+Held+"]", "ownerReferences: ["+owner+"]")
+			owner = fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, name: %s, uid: %s, blockOwnerDeletion: true}", link.GetName(), link.GetUID())
+		}
+		Existing("v1", "ConfigMap", ns, "link-0").Delete(client.PropagationPolicy(metav1.DeletePropagationForeground))
+		Eventually(Existing("v1", "ConfigMap", ns, fmt.Sprint("link-", links-1)).Now).Should(HaveField("GetDeletionTimestamp()", Not(BeNil())))
+
+		probes := naming(requestsOf("why", "configmap/link-0", "-n", ns), "dryRun")
+		Expect(len(probes)).To(BeNumerically(">=", links))
+		Expect(probes.Depth() - probes[0].Depth).To(BeNumerically("<", links/2))
+	})
+
+	It("restore asks nothing twice", func() {
+		ConfigMap(ns, "settings", "labels: {app: a}")
+		Secret(ns, "login", "password").Patch("{metadata: {labels: {app: a}}}")
+		_, file := undoable("delete", "configmaps,secrets", "-l", "app=a")
+		Expect(requestsOf("restore", "-f", file, "--yes").Repeats()).To(BeEmpty())
+		Expect(Existing("v1", "Secret", ns, "login").Exists()).To(BeTrue())
+	})
+})
