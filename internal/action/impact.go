@@ -23,6 +23,8 @@ type Plan interface {
 	// Takes is also true of the held objects that go with those. Revision grows when there is one more.
 	Takes(uid types.UID) bool
 	Revision() int64
+	// MayHaveTaken reports whether an object may be terminating because of a delete from before a restart.
+	MayHaveTaken(o *kube.Object) bool
 	// Names reports whether the target names such a kind exactly, and not by a pattern.
 	Names(ctx context.Context, wanted func(kube.Resource) bool) bool
 }

@@ -104,7 +104,7 @@ func (s surroundings) runTakes() func(*kube.Object) bool {
 		return !known[ref.UID]
 	}
 	goes = func(o *kube.Object) bool {
-		return s.Plan.Takes(o.UID) || (!s.orphans && len(o.Owners) > 0 && !slices.ContainsFunc(o.Owners, stays))
+		return s.Plan.Takes(o.UID) || (!s.orphans && len(o.Owners) > 0 && (s.Plan.MayHaveTaken(o) || !slices.ContainsFunc(o.Owners, stays)))
 	}
 	return goes
 }

@@ -269,18 +269,12 @@ func (a *application) checkEnd(o *item, cause *write) {
 	}
 }
 
-// forgot reports the case that the docs name: a standing rule was restarted after an object had gone with its target.
-func (a *application) forgot(o *item) bool {
-	return !a.once && o.Labels["group"] == "" && o.DeletionTimestamp != nil &&
-		slices.ContainsFunc(a.crashes, func(c crash) bool { return !c.at.Before(o.DeletionTimestamp.Time) })
-}
-
 // check is told whether nothing stands in the removal's way.
 func (a *application) check(free bool) {
 	state := a.after(time.Second)
 	for _, o := range a.cluster.sorted() {
 		_, changed := a.changed[o.UID]
-		if a.ordered && o.Kind == "Widget" && !changed && !a.forgot(o) {
+		if a.ordered && o.Kind == "Widget" && !changed {
 			a.Expect(a.ended[o.UID]).To(BeFalse(), "Widget %s hangs, as its controller went first", o.Name)
 		}
 		a.Expect(free && a.named[o.UID]).To(BeFalse(), "%s was named, and is still there: %s %s", o.Name, state, a.message())

@@ -14,16 +14,18 @@ const OutcomeUnknown v1alpha1.Outcome = "Unknown"
 // called before the run takes in the task.
 func (r *Run) noteChange(o *object, t *task) {
 	var result v1alpha1.Result
+	// A delete without a clear reply is followed by an object that terminates, and may do so for ever.
+	begunUnseen := o.Progress >= action.ReplyLost && t.Progress == action.Awaited && t.Deletion == nil
 	switch {
 	case t.finding != nil && t.finding.report != nil:
 		result = t.finding.report.Result
-	case t.Changed() || t.DeletedAhead > 0 || t.Progress >= action.ReplyLost:
+	case t.Changed() || t.DeletedAhead > 0 || t.Progress >= action.ReplyLost || begunUnseen:
 		result = t.Report(OutcomeUnknown, "", "").Result
 	}
 	ended := result.Outcome == v1alpha1.OutcomeRemoved || result.Outcome == v1alpha1.OutcomeDeleted
 	wrote := len(t.Removed) > len(o.Removed) || (t.Deletion != nil && o.Deletion == nil) || t.DeletedAhead > o.DeletedAhead
 	cutShort := t.finding == nil && t.Progress >= action.ReplyLost && o.Progress < action.ReplyLost
-	if r.spec.DryRun || (!ended && !wrote && !cutShort) {
+	if r.spec.DryRun || (!ended && !wrote && !cutShort && !begunUnseen) {
 		return
 	}
 	result.Time = new(metav1.NewTime(r.now()).Rfc3339Copy())

@@ -14,10 +14,11 @@ import (
 	"excise.dev/excise/api/v1alpha1"
 	"excise.dev/excise/internal/action"
 	"excise.dev/excise/internal/impact"
+	"excise.dev/excise/internal/kube"
 )
 
-// deletesLast is how long a standing rule remembers an object that it has deleted, while the garbage collector
-// takes what that owned.
+// deletesLast is how long at least a standing rule remembers an object that it has deleted, while the garbage collector
+// takes what that owned. One that takes a held object along is remembered for the rule's timeout.
 const deletesLast = time.Minute
 
 // deleteSet has the objects that a run deletes, each with the time from which it is due. Workers read it, since a
@@ -37,6 +38,10 @@ type deleteSet struct {
 	along map[types.UID]v1alpha1.ObjectReference
 	// gone has a standing rule's deleted objects, oldest first.
 	gone []goneObject
+	// Between ruleMade and ruleTakenUp a standing rule may have deleted objects that it does not remember. Both are zero
+	// for another run. timeout is how long it waits for what went with those. All three are set while no worker runs.
+	ruleMade, ruleTakenUp time.Time
+	timeout               time.Duration
 }
 
 func newDeleteSet() *deleteSet {
@@ -51,7 +56,8 @@ type dueTimes struct{ at, own time.Time }
 
 type goneObject struct {
 	uid types.UID
-	at  time.Time
+	// at is when it took its place in the line.
+	at, deleted time.Time
 }
 
 // set records from when an object goes; Never takes it out.
@@ -128,6 +134,12 @@ func (d *deleteSet) takes(uid types.UID) bool {
 	return d.partial.Load() || d.tries(uid) || (along && d.tries(target))
 }
 
+// mayHaveTaken reports whether a dependent began to terminate, not long ago, at a time that a standing rule does not remember.
+func (d *deleteSet) mayHaveTaken(o *kube.Object, now time.Time) bool {
+	began := o.Deleted.Add(-time.Duration(o.GraceSeconds) * time.Second)
+	return o.Terminating() && len(o.Owners) > 0 && !began.Before(d.ruleMade) && !began.After(d.ruleTakenUp) && now.Sub(began) < d.timeout
+}
+
 func (d *deleteSet) setPartial(partial bool) {
 	if d.partial.Swap(partial) != partial {
 		d.revision.Add(1)
@@ -152,10 +164,23 @@ func (d *deleteSet) noteAlong(found *impact.Impact, by v1alpha1.ObjectReference)
 	return noted
 }
 
-// forgetHeld drops what was noted for targets that have left the set.
-func (d *deleteSet) forgetHeld() {
+// forgetGone drops the targets that went long enough ago, and what was noted for all that have left the set.
+func (d *deleteSet) forgetGone(now time.Time) {
+	if len(d.gone) == 0 || now.Sub(d.gone[0].at) <= deletesLast {
+		return
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	holders := sets.New(slices.Collect(maps.Values(d.held))...)
+	for len(d.gone) > 0 && now.Sub(d.gone[0].at) > deletesLast {
+		first := d.gone[0]
+		if d.gone = d.gone[1:]; holders.Has(first.uid) && now.Sub(first.deleted) < d.timeout {
+			d.gone = append(d.gone, goneObject{first.uid, now, first.deleted})
+		} else {
+			delete(d.due, first.uid)
+			d.refused.Delete(first.uid)
+		}
+	}
 	maps.DeleteFunc(d.held, func(_, target types.UID) bool {
 		_, found := d.due[target]
 		return !found && !d.refused.Has(target)
@@ -223,15 +248,9 @@ func (r *Run) forgetDelete(o *object) {
 	}
 	d, now := r.deletes, r.now()
 	d.forgetAlong([]types.UID{o.Object.UID})
-	if len(d.gone) > 0 && now.Sub(d.gone[0].at) > deletesLast {
-		defer d.forgetHeld()
-	}
-	for len(d.gone) > 0 && now.Sub(d.gone[0].at) > deletesLast {
-		d.set(d.gone[0].uid, Never)
-		d.gone = d.gone[1:]
-	}
+	defer d.forgetGone(now)
 	if o.outcome() == v1alpha1.OutcomeDeleted {
-		d.gone = append(d.gone, goneObject{o.Object.UID, now})
+		d.gone = append(d.gone, goneObject{o.Object.UID, now, now})
 	} else {
 		d.set(o.Object.UID, Never)
 	}

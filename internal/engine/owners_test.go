@@ -39,3 +39,25 @@ func TestNoSingleFailedReadMakesARunMissAnOrphan(t *testing.T) {
 		}
 	}
 }
+
+func TestAStandingRuleKeepsAControllerForTheDependentOfATargetThatIsGone(t *testing.T) {
+	for _, restarts := range []bool{false, true} {
+		simulate(t, func(h *host) {
+			s := newShop(h.cluster, func() time.Duration { return 3 * time.Minute }, func(*item, *write) {})
+			widget := s.part("Widget", nil, s.part("ConfigMap", label)...)[0]
+			h.apply(&v1alpha1.ResourceRemoval{}, parts+rule)
+			h.after(90 * time.Second)
+			if restarts {
+				h.crash()
+				h.start()
+			}
+			s.part("Widget", label) // Its end has the rule clear out what it remembers.
+			h.after(time.Second)
+			s.edit(s.items["widgets/shop/x3"], func(o *item) { o.Finalizers = nil })
+			h.after(time.Minute)
+			h.Expect([]*item{s.now(widget), s.now(s.controller)}).NotTo(ContainElement(BeNil()))
+			h.after(2 * time.Minute)
+			h.Expect([]*item{s.now(widget), s.now(s.controller)}).To(HaveEach(BeNil()))
+		})
+	}
+}

@@ -229,7 +229,10 @@ func (r *Run) begin(config Config) {
 	timeout, err := r.spec.Timeout.Parse()
 	r.deadlines = Deadlines{Since: config.Since, Timeout: timeout, NoArrivalGrace: config.NoArrivalGrace}
 	r.session, r.failure, r.failingSince, r.abandoned, r.refused, r.publishAt = nil, nil, time.Time{}, false, nil, Never
-	r.later, r.soonest = 0, nil
+	r.later, r.soonest, r.deletes.timeout = 0, nil, timeout
+	if r.standing() && r.deletes.ruleTakenUp.IsZero() {
+		r.deletes.ruleMade, r.deletes.ruleTakenUp = config.Removal.GetCreationTimestamp().Time, now
+	}
 	r.queue.reset(now)
 	if r.target == "" {
 		r.target, r.publishAt = target.Summarize(config.Removal, nil), now.Add(firstSnapshotAfter)

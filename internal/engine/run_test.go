@@ -280,6 +280,20 @@ func TestProtectedContentsWaitForTheirLabelToGo(t *testing.T) {
 	}
 }
 
+func TestADeleteWhoseReplyWasLostIsToldOfThoughItsObjectStays(t *testing.T) {
+	simulate(t, func(h *host) {
+		var told []v1alpha1.Outcome
+		h.tune = func(config *engine.Config) {
+			config.Changed = func(result v1alpha1.Result, _ int32) { told = append(told, result.Outcome) }
+		}
+		h.many(1, hold)
+		h.writes(replyLost, "")
+		h.apply(&v1alpha1.ResourceRemoval{}, configMaps)
+		h.Expect(h.after(time.Minute)).To(HaveSuffix(" 0/0/1/0"))
+		h.Expect(told).To(ConsistOf(v1alpha1.OutcomeTerminating))
+	})
+}
+
 func TestPagesArePackedOnlyWhileARunIsUnderWay(t *testing.T) {
 	for _, crashes := range []bool{false, true} {
 		simulate(t, func(h *host) {

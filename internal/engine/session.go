@@ -148,6 +148,9 @@ func (w *worker) Tries(uid types.UID) bool { return w.deletes.tries(uid) }
 // Takes implements action.Plan.
 func (w *worker) Takes(uid types.UID) bool { return w.deletes.takes(uid) }
 
+// MayHaveTaken implements action.Plan.
+func (w *worker) MayHaveTaken(o *kube.Object) bool { return w.deletes.mayHaveTaken(o, w.Clock.Now()) }
+
 // Revision implements action.Plan.
 func (w *worker) Revision() int64 { return w.deletes.revision.Load() }
 
