@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -94,4 +95,23 @@ func (s *storm) checkAnnotations() {
 		})
 		s.Expect(unstored).To(BeTrue(), "%s is left with the annotation of a notice", o.Name)
 	}
+}
+
+func TestAPostponementHoldsThoughTheWriteIsOnItsWay(t *testing.T) {
+	simulate(t, func(h *host) {
+		s := newStorm(h, 0)
+		s.givesNotice, s.tune = true, s.attachWriters
+		o := h.many(1, hold)[0]
+		h.apply(&v1alpha1.FinalizerRemoval{}, strip+rule+", notice: "+noticePeriod.String())
+		h.after(time.Second)
+		h.writes(slow, "")
+		h.after(noticePeriod + slowness/2)
+		h.cluster.edit(o, func(o *item) {
+			o.Annotations[v1alpha1.DueAnnotation] = time.Now().Add(time.Hour).UTC().Format(time.RFC3339)
+		})
+		h.after(59 * time.Minute)
+		h.Expect(h.cluster.now(o).Finalizers).To(ConsistOf(doomed))
+		h.after(2 * time.Minute)
+		h.Expect(h.cluster.now(o).Finalizers).To(BeEmpty())
+	})
 }

@@ -73,7 +73,8 @@ func (p *planner) Plan(s *action.Subject) action.Change {
 		c.Steps = append(c.Steps, containerSteps(r, o, taking, len(action.Without(all, taking)) == 0)...)
 	} else if len(taking) > 0 {
 		step := patch(r, o, taking)
-		if t := p.spec.Target; t.OwnerMissing || t.KeepNewest != nil { // The decision rested on its owner references too.
+		// The decision rested on its owner references too, or on the annotation by which a notice is postponed.
+		if t := p.spec.Target; t.OwnerMissing || t.KeepNewest != nil || p.spec.Notice != "" {
 			step.Patch = kube.GuardVersion(o).RemoveFinalizers(o, taking)
 		}
 		step.Requires, step.IfInUse = action.StorageUnused, p.spec.IfInUse
