@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"excise.dev/excise/api/v1alpha1"
+	"excise.dev/excise/internal/engine"
 	"excise.dev/excise/internal/notice"
 )
 
@@ -73,7 +74,7 @@ func (s *storm) meddleWithNotice() {
 	s.cluster.edit(noticed[s.roll(len(noticed))], func(o *item) {
 		metav1.SetMetaDataAnnotation(&o.ObjectMeta, v1alpha1.DueAnnotation, dueOf(o).Add(shift).UTC().Format(time.RFC3339))
 		s.note("the annotation of", o.Name, "is moved by", shift)
-		s.annotated[o.UID] = true
+		s.annotated[o.UID], s.postponedTo = true, engine.Later(s.postponedTo, dueOf(o))
 		if shift == 0 {
 			delete(o.Annotations, v1alpha1.DueAnnotation)
 		}

@@ -37,6 +37,8 @@ type storm struct {
 	promises map[types.UID][]promise
 	// annotated are the objects whose annotation someone else has written.
 	annotated map[types.UID]bool
+	// postponedTo is the latest time that they have written.
+	postponedTo time.Time
 	// disturbed are those that another writer may have taken out of the run. The cluster's lock guards it.
 	disturbed map[types.UID]bool
 }
@@ -166,8 +168,9 @@ func (s *storm) blow(disturb func()) {
 	s.mu.Lock()
 	s.faultsLeft = 0
 	s.mu.Unlock()
-	// One that is not done gets longer, as an object may have been postponed.
-	for still, began := 0, time.Now(); still < 9 && (still < 3 || !finished.MatchString(state)); still++ {
+	// One that is not done gets longer, and at least until the last postponement is over.
+	patient := func(still int) bool { return still < 9 || time.Since(s.postponedTo) < time.Minute }
+	for still, began := 0, time.Now(); still < 3 || (patient(still) && !finished.MatchString(state)); still++ {
 		s.Expect(time.Since(began)).To(BeNumerically("<", time.Hour), "it does not come to rest: %s", state)
 		if next := s.after(30 * time.Second); s.dead.Load() && !status.Closed(s.status()) {
 			s.restart()
