@@ -117,7 +117,7 @@ cascades: binaries plugin bin/ginkgo ## Compare the preview with the garbage col
 
 fuzz: ## Fuzz each parser for FUZZTIME (20s).
 	grep -ro '^func Fuzz[A-Za-z]*' --include='*_test.go' api internal | while IFS=': ' read -r file _ name; do \
-		go test -run='^$$' -fuzz="^$$name\$$" -fuzztime=$(or $(FUZZTIME),20s) "./$${file%/*}" || exit; done
+		go test -run='^$$' -fuzz="^$$name\$$" -fuzztime=$(or $(FUZZTIME),20s) -fuzzminimizetime=20x "./$${file%/*}" || exit; done
 
 bench: binaries build ## Measure speed and memory against a bare client. ONLY=regexp picks measures.
 	go run ./hack/bench $(if $(ONLY),-only='$(ONLY)')
