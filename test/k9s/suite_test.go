@@ -68,6 +68,8 @@ func open(name string, env []string, args ...string) session {
 	path := filepath.Join(Cluster.Root, "bin") + ":" + Cluster.Bin + ":" + os.Getenv("PATH")
 	cmd.Dir = home
 	cmd.Env = append([]string{"HOME=" + home, "XDG_CONFIG_HOME=" + home + "/.config", "PATH=" + path, "TERM=xterm"}, env...)
+	// k9s finds its discovery cache by the account and not by HOME, and so would miss a kind that is newer than an earlier test.
+	cmd.Env = append(cmd.Env, "KUBECACHEDIR="+filepath.Join(home, "cache"))
 	s := session{StartOnTerminal(cmd), regexp.QuoteMeta(name)}
 	s.terminal.Shows(s.row)
 	return s
